@@ -1,0 +1,53 @@
+# Builds the static programs that vmtune runs on hosts and inside guests.
+#
+#   make                             into ../vmtune/bin
+#   make OUT=dir BUILD=dir           where the programs and the objects go
+#   make CC=aarch64-linux-gnu-gcc    for another architecture
+#   make WERROR=1                    with warnings as errors
+#   make SANITIZE=thread bench       or address,undefined; linked dynamically
+#   make EXTRA=file.c bench          with more sources in the benchmark program
+
+OUT ?= ../vmtune/bin
+CFLAGS ?= -O2
+
+# No contraction into fused multiply-adds, so that check values agree between machines.
+flags := -std=gnu11 -D_GNU_SOURCE -I. -pthread -ffp-contract=off -fno-math-errno \
+	-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	$(if $(WERROR),-Werror) $(if $(SANITIZE),-g -fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+link := $(if $(SANITIZE),,-static -s)
+
+# Each set of options has its own objects, so that builds never mix.
+ifndef BUILD
+BUILD := build/$(firstword $(shell echo '$(CC) $(flags) $(CPPFLAGS) $(CFLAGS)' | cksum))
+endif
+
+agent_sources := $(wildcard agent/*.c)
+bench_sources := $(filter-out agent/% build/%,$(wildcard *.c */*.c))
+agent_objects := $(agent_sources:%.c=$(BUILD)/%.o)
+bench_objects := $(bench_sources:%.c=$(BUILD)/%.o)
+
+# Paths with spaces cannot be targets, so the programs are linked on every run.
+.PHONY: all bench agent clean
+all: bench agent
+
+# Linked under another name first: a running copy is never overwritten.
+define link_program
+	@mkdir -p "$(OUT)"
+	$(CC) $(flags) $(CFLAGS) $(link) $(LDFLAGS) -o "$(OUT)/.$(1).$$$$" $(2) -lm \
+		&& mv -f "$(OUT)/.$(1).$$$$" "$(OUT)/$(1)"
+endef
+
+bench: $(bench_objects)
+	$(call link_program,vmtune-bench,$^ $(EXTRA))
+
+agent: $(agent_objects)
+	$(if $^,$(call link_program,vmtune-agent,$^))
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(flags) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+clean:
+	rm -rf build "$(OUT)/vmtune-bench" "$(OUT)/vmtune-agent"
+
+-include $(agent_objects:.o=.d) $(bench_objects:.o=.d)

@@ -1,0 +1,43 @@
+/* vmtune-bench NAME key=value...: runs one benchmark and prints JSON lines. */
+#include "benchmark.h"
+#include "report.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+static struct benchmark *benchmarks;
+
+void benchmark_register(struct benchmark *benchmark)
+{
+    struct benchmark **place = &benchmarks;
+    while (*place && strcmp((*place)->name, benchmark->name) < 0)
+        place = &(*place)->next;
+    benchmark->next = *place;
+    *place = benchmark;
+}
+
+static const struct benchmark *find_benchmark(const char *name)
+{
+    char names[256] = "";
+    for (const struct benchmark *each = benchmarks; each; each = each->next) {
+        if (strcmp(each->name, name) == 0)
+            return each;
+        size_t used = strlen(names);
+        snprintf(names + used, sizeof names - used, "%s%s", used ? "|" : "", each->name);
+    }
+    refuse("usage: vmtune-bench %s [key=value]...", names);
+}
+
+int main(int argc, char **argv)
+{
+    /* Spinning threads must not outlive a killed vmtune. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+    const struct benchmark *benchmark = find_benchmark(argc > 1 ? argv[1] : "");
+    struct args args = args_parse(argc - 2, argv + 2);
+    benchmark->run(&args);
+    report_done();
+    return 0;
+}

@@ -1,0 +1,41 @@
+/*
+ * The program's output: one JSON object a line. Each is flushed as it ends, so any
+ * thread or forked process may report.
+ *
+ * `labels` tell apart the metrics of one run: NULL, or text such as LABELS("cpu=%d", cpu), with
+ * commas between pairs. vmtune translates the values of `cpu` and `*_cpu` into host CPUs.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define PRINTF_LIKE(n) __attribute__((format(printf, n, n + 1)))
+
+enum { LABELS_SIZE = 128 };
+#define LABELS(...) format_labels((char[LABELS_SIZE]){0}, __VA_ARGS__)
+PRINTF_LIKE(2) const char *format_labels(char *buffer, const char *format, ...);
+
+/* NEITHER is for counts that describe a run without ranking it. */
+enum better { HIGHER, LOWER, NEITHER };
+
+struct bucket {
+    double from, to;
+    uint64_t count;
+};
+
+void report_metric(const char *name, double value, const char *unit, enum better better,
+                   const char *labels);
+void report_buckets(const char *name, const char *unit, const struct bucket *buckets, size_t count,
+                    const char *labels);
+
+/* Something that the run got or chose, such as its page size. */
+PRINTF_LIKE(2) void report_fact(const char *name, const char *format, ...);
+
+/* The last line of a good run: output without it was cut short. */
+void report_done(void);
+
+/* Each reports an error and ends the process: status 1 for a failed run, 2 for bad arguments. */
+PRINTF_LIKE(1) _Noreturn void fail(const char *format, ...);
+PRINTF_LIKE(1) _Noreturn void fail_errno(const char *format, ...);
+PRINTF_LIKE(1) _Noreturn void refuse(const char *format, ...);
