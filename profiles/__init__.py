@@ -1,0 +1,1 @@
+"""Profiles, variants, suites and example hosts, shipped as vmtune.profiles."""

@@ -1,0 +1,3 @@
+from vmtune.cli.main import main
+
+main()

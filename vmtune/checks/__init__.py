@@ -1,0 +1,1 @@
+"""The rules of lint, audit and verify."""

@@ -1,0 +1,115 @@
+"""The entry point: finds the command, and turns errors and signals into exit statuses."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from vmtune.cli.output import log_to_stderr, say
+from vmtune.errors import VmtuneError
+
+COMMANDS = ("host", "profiles", "gen", "retune", "lint", "audit", "verify", "bench", "compare", "tune", "report")
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, raised so that the same clean-up runs as for Ctrl-C."""
+
+
+class LazyGroup(click.Group):
+    """Imports only the command that runs, which keeps start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"vmtune.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command if any(param.name == "debug" for param in command.params) else _debug_option(command)
+
+
+_debug_option = click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
+
+
+@click.group(
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="""\b
+Examples:
+  vmtune host
+  vmtune gen --profile one-large-vm --host example:epyc-2s
+  vmtune compare host vs guest
+
+\b
+Exit status: 0 done; 1 findings or a failed gate; 2 bad input, or a request
+that does not fit; 3 the environment or a run failed.""",
+)
+@click.version_option(package_name="vmtune", prog_name="vmtune")
+@_debug_option
+def cli() -> None:
+    """Tune libvirt guests for their host, and measure what that is worth."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    log_to_stderr()
+    try:
+        return _dispatch(list(arguments))
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except KeyboardInterrupt as interrupt:
+        say("error", "interrupted")
+        return 128 + (interrupt.args[0] if isinstance(interrupt, Terminated) else signal.SIGINT.value)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        return _report(error, debug="--debug" in arguments)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    with cli.make_context("vmtune", arguments) as context:
+        cli.invoke(context)
+    return 0
+
+
+def _report(error: Exception, debug: bool) -> int:
+    if debug:
+        sys.excepthook(type(error), error, error.__traceback__)
+    if isinstance(error, VmtuneError):
+        say("error", error.message)
+        if error.hint:
+            say("hint", error.hint)
+        return error.exit_status
+    if isinstance(error, OSError):
+        say("error", str(error))
+        say("hint", "Check permissions and free space. --debug shows where it happened.")
+    else:
+        say("error", f"unexpected {type(error).__name__}: {error}")
+        say("hint", "This is a fault in vmtune. Run it again with --debug, and report the traceback.")
+    return 3
+
+
+def _terminate(number: int, _frame: object) -> NoReturn:
+    raise Terminated(number)
+
+
+def main() -> NoReturn:
+    if "_VMTUNE_COMPLETE" in os.environ:
+        cli.main(prog_name="vmtune")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # nohup asked for that
+            signal.signal(number, _terminate)
+    sys.exit(run(sys.argv[1:]))

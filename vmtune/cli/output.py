@@ -1,0 +1,59 @@
+"""The product goes to stdout or a file; everything else goes to stderr."""
+
+import logging
+import os
+import shutil
+import sys
+import textwrap
+from typing import TextIO
+
+import click
+
+from vmtune.common.files import write_whole
+from vmtune.common.text import printable
+
+_COLOURS = {"error": "red", "warning": "yellow", "hint": "cyan"}
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def terminal_width() -> int:
+    """80 columns in a pipe."""
+    return max(40, shutil.get_terminal_size().columns)
+
+
+def emit(product: str, output: str | None = None) -> None:
+    """Write to the -o file, or else to stdout. XML and JSON are UTF-8 whatever the locale."""
+    if output and output != "-":
+        write_whole(output, product)
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(product.encode(errors="replace"))
+        sys.stdout.buffer.flush()
+
+
+def say(label: str | None, message: str) -> None:
+    """One message on stderr. A terminal gets prose wrapped; indented lines are commands, and stay whole."""
+    text = printable(f"{label}: {message}" if label else message)
+    if sys.stderr.isatty():
+        text = "\n".join(line if line.startswith(" ") else _wrapped(line) for line in text.split("\n"))
+    if label in _COLOURS and wants_colour(sys.stderr):
+        text = click.style(label, fg=_COLOURS[label], bold=True) + text.removeprefix(label)
+    print(text, file=sys.stderr, flush=True)
+
+
+def _wrapped(line: str) -> str:
+    return textwrap.fill(line, terminal_width(), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.levelname.lower() if record.levelno >= logging.WARNING else None, record.getMessage())
+
+
+def log_to_stderr() -> None:
+    logger = logging.getLogger("vmtune")
+    logger.handlers = [_StderrHandler()]
+    logger.setLevel(logging.INFO)

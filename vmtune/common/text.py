@@ -1,0 +1,81 @@
+"""Text as people save it: any common encoding or line ending, pasted from a terminal or not."""
+
+import codecs
+import re
+
+from vmtune.errors import InputError
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\n]{0,256}\x07)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_PROMPT = re.compile(
+    r"""[ \t]*(?:\([\w.-]+\)\ )?            # a virtual environment
+    (?: \[?[\w.-]+@[\w.-]+[^\n$#%>="]{0,200}[$#%>]   # user@host:~$, [root@host ~]#
+      | [\w.-]+:[~/][^\n$#]{0,200}[$#]      # host:~ #
+      | (?:ba|z|k)?sh-[0-9.]+[$#]
+      | (?:PS\ )?[A-Z]:\\[^\n>]{0,200}> | PS\ /[^\n>]{0,200}>
+      | virsh\ \# | [$%>\u276f\u279c] | ```\w*
+    )(?:\s|$)""",
+    re.VERBOSE,
+)
+
+
+def encoding_of(data: bytes) -> str:
+    for bom, encoding in _BOMS:
+        if data.startswith(bom):
+            return encoding
+    if len(data) >= 4 and not any(data[1:64:2]) and all(data[0:64:2]):
+        return "utf-16-le"
+    if len(data) >= 4 and not any(data[0:64:2]) and all(data[1:64:2]):
+        return "utf-16-be"
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8"
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """The text with `\\n` line ends, and without a byte order mark or terminal colours."""
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not text, or is cut short ({error.reason})", "Save it again as UTF-8.") from None
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file", "Check the path, and unpack the file if it is compressed.")
+    return _TERMINAL_ESCAPE.sub("", re.sub(r"\r+\n?", "\n", text))
+
+
+def is_prompt(line: str) -> bool:
+    return _PROMPT.match(line) is not None
+
+
+def blank_prompts(text: str) -> str:
+    """Empty the shell prompts above and below pasted output. Line numbers stay as they were."""
+    lines = text.split("\n")
+    for order in (range(len(lines)), range(len(lines) - 1, -1, -1)):
+        for index in order:
+            if lines[index].strip() and not is_prompt(lines[index]):
+                break
+            lines[index] = ""
+    return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """Untrusted text made safe for a terminal or an XML document."""
+    return _CONTROL.sub("?", _TERMINAL_ESCAPE.sub("", text))
+
+
+def excerpt(text: str, length: int = 60) -> str:
+    """A user's value, quoted and short enough for a message."""
+    return repr(text if len(text) <= length else text[:length] + "...")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

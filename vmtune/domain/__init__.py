@@ -1,0 +1,1 @@
+"""Domain XML: reading any domain, and writing a plan into one."""

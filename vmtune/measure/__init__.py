@@ -1,0 +1,1 @@
+"""Benchmarks, experiments, their stored results and the statistics over them."""

@@ -1,0 +1,1 @@
+"""Hosts, findings and results rendered for people and programs."""

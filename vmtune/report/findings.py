@@ -1,0 +1,88 @@
+"""Findings as text, JSON or SARIF."""
+
+import textwrap
+from collections import Counter, defaultdict
+from urllib.parse import quote
+
+from vmtune.checks.finding import SEVERITIES, Finding, Findings
+from vmtune.common.resources import version
+from vmtune.common.stored import to_json
+from vmtune.common.text import plural, printable
+
+FORMATS = ("text", "json", "sarif")
+
+
+def render_findings(result: Findings, output_format: str, width: int = 80) -> str:
+    if output_format == "text":
+        return _text(result, width)
+    return to_json(result if output_format == "json" else _sarif(result))
+
+
+def _text(result: Findings, width: int) -> str:
+    blocks = ["\n".join(_finding_lines(finding, width)) for finding in result.findings]
+    rules_by_reason = defaultdict(list)
+    for skipped in result.not_checked:
+        rules_by_reason[skipped.reason].append(skipped.id)
+    if rules_by_reason:
+        lines = (_wrap("", f"{', '.join(ids)}: {reason}", width) for reason, ids in rules_by_reason.items())
+        blocks.append("\n".join(["Not checked:", *lines]))
+    counts = Counter(finding.severity for finding in result.findings)
+    blocks.append(", ".join(plural(counts[level], level) for level in SEVERITIES if counts[level]) or "No findings")
+    return printable("\n\n".join(blocks)) + "\n"
+
+
+def _finding_lines(finding: Finding, width: int) -> list[str]:
+    place = "".join(f"{part}:" for part in (finding.file, finding.line) if part)
+    return [
+        f"{place} {finding.severity} [{finding.id}]".lstrip(),
+        _wrap("", finding.message, width),
+        _wrap("why: ", finding.why, width),
+        _wrap("fix: ", finding.fix, width),
+    ]
+
+
+def _wrap(label: str, text: str, width: int) -> str:
+    """Lines after the first are commands or XML, and stay whole so that they can be pasted."""
+    prose, *verbatim = text.split("\n")
+    indent = " " * (2 + len(label))
+    wrapped = textwrap.wrap(
+        prose,
+        width,
+        initial_indent=f"  {label}",
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(wrapped + [indent + line for line in verbatim])
+
+
+def _sarif(result: Findings) -> dict[str, object]:
+    rules = {finding.id: finding for finding in result.findings}
+    descriptions = [
+        {"id": id, "shortDescription": {"text": finding.why}, "properties": {"tags": [finding.category]}}
+        for id, finding in rules.items()
+    ]
+    notices = [
+        {"level": "note", "message": {"text": f"{skipped.id} was not checked: {skipped.reason}"}}
+        for skipped in result.not_checked
+    ]
+    run = {
+        "tool": {"driver": {"name": "vmtune", "version": version(), "rules": descriptions}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notices}],
+        "results": [_sarif_result(finding) for finding in result.findings],
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _sarif_result(finding: Finding) -> dict[str, object]:
+    entry: dict[str, object] = {
+        "ruleId": finding.id,
+        "level": finding.severity,
+        "message": {"text": f"{finding.message}\nFix: {finding.fix}"},
+    }
+    if finding.file:
+        place: dict[str, object] = {"artifactLocation": {"uri": quote(finding.file, errors="surrogateescape")}}
+        if finding.line:
+            place["region"] = {"startLine": finding.line}
+        entry["locations"] = [{"physicalLocation": place}]
+    return entry

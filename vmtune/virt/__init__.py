@@ -1,0 +1,1 @@
+"""Side effects: libvirt, lab guests and reversible host changes."""
