@@ -1,0 +1,80 @@
+"""The step that every reader ends with: turn what it saw into a Host in canonical form."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+from vmtune.host.model import CoreKind, Cpu, Host, Node, PagePool
+
+UNKNOWN_ARCH: Final = ""  # `sources` settles it before anyone else sees the host
+
+
+@dataclass
+class RawCpu:
+    """An online CPU. CPUs with equal keys share the core or cache; any key will do."""
+
+    id: int
+    core: Hashable
+    socket: int | None = None
+    node: int | None = None
+    kind: CoreKind | None = None
+    caches: dict[int, tuple[Hashable, int | None]] = field(default_factory=dict)  # key and KiB
+
+
+def assemble(arch: str | None, raw_cpus: Sequence[RawCpu], nodes: Sequence[Node]) -> Host:
+    """A host in which each core and cache is named by its lowest CPU."""
+    cores: dict[Hashable, int] = {}
+    caches: dict[tuple[int, Hashable], int] = {}
+    sizes: dict[int, dict[int, int]] = {2: {}, 3: {}}
+
+    def cache_id(raw: RawCpu, level: int) -> int | None:
+        if level not in raw.caches:
+            return None
+        key, size_kib = raw.caches[level]
+        first = caches.setdefault((level, key), raw.id)
+        if size_kib:
+            sizes[level][first] = size_kib
+        return first
+
+    cpus = tuple(
+        Cpu(
+            id=raw.id,
+            socket=raw.socket,
+            core=cores.setdefault(raw.core, raw.id),
+            l2=cache_id(raw, 2),
+            l3=cache_id(raw, 3),
+            node=raw.node,
+            kind=raw.kind,
+        )
+        for raw in sorted(raw_cpus, key=lambda raw: raw.id)
+    )
+    pools = _total_pools(nodes)
+    return Host(
+        arch=arch or UNKNOWN_ARCH,
+        cpus=cpus,
+        nodes=tuple(sorted(nodes, key=lambda node: node.id)),
+        l2_kib=sizes[2],
+        l3_kib=sizes[3],
+        memory_kib=_total([node.memory_kib for node in nodes]),
+        hugepages=pools,
+        hugepage_sizes_kib=tuple(pool.size_kib for pool in pools) if pools else None,
+    )
+
+
+def _total(parts: Sequence[int | None]) -> int | None:
+    known = [part for part in parts if part is not None]
+    return sum(known) if parts and len(known) == len(parts) else None
+
+
+def _total_pools(nodes: Sequence[Node]) -> tuple[PagePool, ...] | None:
+    if all(node.hugepages is None for node in nodes):
+        return None
+    by_size = defaultdict(list)
+    for node in nodes:
+        for pool in node.hugepages or ():
+            by_size[pool.size_kib].append(pool)
+    return tuple(
+        PagePool(size, sum(pool.total for pool in pools), _total([pool.free for pool in pools]))
+        for size, pools in sorted(by_size.items())
+    )
