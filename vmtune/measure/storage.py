@@ -1,0 +1,50 @@
+"""Reading and writing results files."""
+
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from vmtune.common.files import display_name, read_text, write_whole
+from vmtune.common.stored import decode_stored
+from vmtune.common.text import excerpt
+from vmtune.errors import InputError
+from vmtune.measure.results import Results
+
+MAX_RESULTS_BYTES = 128 * 2**20
+
+
+def load_results(path: str | Path) -> Results:
+    """The results in a file, or on standard input for `-`."""
+    return parse_results(read_text(path, MAX_RESULTS_BYTES), display_name(path))
+
+
+def parse_results(text: str, name: str) -> Results:
+    results = decode_stored(text, Results, name, "results")
+    if fault := _inconsistency(results):
+        raise InputError(f"{name} cannot be read as results: {fault}", "Use a file as bench -o or compare -o wrote it.")
+    return results
+
+
+def save_results(results: Results, path: str | Path) -> None:
+    """Write the file whole or not at all."""
+    write_whole(path, results_json(results))
+
+
+def results_json(results: Results) -> str:
+    """Keys are not sorted, since the order of the sides says which is the reference."""
+    return msgspec.json.format(msgspec.json.encode(results), indent=2).decode() + "\n"
+
+
+def _inconsistency(results: Results) -> str | None:
+    if not results.sides:
+        return "it has no sides"
+    for series in results.results:
+        if series.side not in results.sides:
+            return f"it has samples of the side {excerpt(series.side)}, which it does not describe"
+        if not series.samples:
+            return f"{excerpt(series.metric)} of the side {excerpt(series.side)} has no samples"
+    for (side, (bench, _, metric, _)), count in Counter((each.side, each.key) for each in results.results).items():
+        if count > 1:
+            return f"the side {excerpt(side)} has {excerpt(f'{bench} {metric}')} {count} times with the same parameters"
+    return None
