@@ -1,0 +1,225 @@
+"""The parts of a domain, in libvirt's own words.
+
+Each part has the `line` of its element. Sizes are in KiB. None means that the XML does not say,
+or that its value is unreadable, in which case `Domain.problems` has an entry.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something that libvirt would refuse to parse."""
+
+    line: int
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """A size after scaling, beside the way it was written (`unit` is None for the default)."""
+
+    kib: int
+    number: int
+    unit: str | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """A vcpupin or iothreadpin of thread `id`, or the emulatorpin (id 0)."""
+
+    id: int
+    cpus: frozenset[int]
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Scheduler:
+    """A vcpusched, iothreadsched or emulatorsched: `kind` is vcpu, iothread or emulator."""
+
+    kind: str
+    ids: frozenset[int]
+    policy: str
+    priority: int | None
+    line: int
+
+    @property
+    def realtime(self) -> bool:
+        return self.policy in ("fifo", "rr")
+
+
+@dataclass(frozen=True, slots=True)
+class Topology:
+    sockets: int
+    dies: int
+    clusters: int
+    cores: int
+    threads: int
+    line: int
+
+    @property
+    def vcpus(self) -> int:
+        return self.sockets * self.dies * self.clusters * self.cores * self.threads
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """A guest NUMA node. `distances` is keyed by cell id; `access` is its memAccess."""
+
+    id: int
+    vcpus: frozenset[int]
+    memory_kib: int
+    distances: dict[int, int]
+    access: str | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """numatune's memory (`cell` is None) or a memnode. `nodes` is None where numad chooses."""
+
+    cell: int | None
+    mode: str
+    nodes: frozenset[int] | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """A huge page size, for some guest cells or (None) the rest.
+
+    A bare <hugepages/> gives one Page whose `size` is None: the host's default size.
+    """
+
+    size: Size | None
+    cells: frozenset[int] | None
+    line: int
+
+    @property
+    def kib(self) -> int | None:
+        return self.size.kib if self.size else None
+
+
+@dataclass(frozen=True, slots=True)
+class Backing:
+    """<memoryBacking>."""
+
+    pages: tuple[Page, ...] = ()
+    locked: bool = False
+    nosharepages: bool = False
+    source: str | None = None
+    access: str | None = None
+    allocation: str | None = None
+    allocation_threads: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GuestCpu:
+    """<cpu>, with libvirt's defaults where it is absent. `features` maps a name to its policy."""
+
+    mode: str
+    model: str | None
+    fallback: str | None
+    migratable: str | None
+    features: dict[str, str]
+    cache_mode: str | None
+    cache_level: int | None
+    maxphysaddr_mode: str | None
+    maxphysaddr_bits: int | None
+
+    def wants(self, feature: str) -> bool:
+        return self.features.get(feature) in ("require", "force", "optional")
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryDevice:
+    """Hot-pluggable memory: a dimm, nvdimm, virtio-mem and so on. `nodes` are host nodes."""
+
+    model: str
+    kib: int
+    cell: int | None
+    nodes: frozenset[int] | None
+    page_kib: int | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class HostDevice:
+    """A passed-through PCI function, from <hostdev> or <interface type='hostdev'>.
+
+    `address` is the host's, as 0000:41:00.0. `cell` is the guest cell of the expander bus above
+    it, and None for a device under the root bus or without a guest address.
+    """
+
+    address: str
+    guest_bus: int | None
+    cell: int | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    """Any child of <devices>.
+
+    `kind` is its tag; `model` its model, or a disk's bus; `source` a path, bridge or network;
+    `role` a disk's device (disk, cdrom); `driver` the attributes of its <driver>.
+    """
+
+    kind: str
+    type: str | None
+    role: str | None
+    model: str | None
+    source: str | None
+    target: str | None
+    driver: dict[str, str]
+    virtio: bool
+    line: int
+
+    @property
+    def needs_shared_memory(self) -> bool:
+        """Whether another process serves the device from the guest's memory."""
+        return (
+            self.type == "vhostuser" or self.driver.get("type") == "virtiofs" or self.driver.get("name") == "vhostuser"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Balloon:
+    """The balloon. `implicit` marks the one that libvirt adds when the XML has none."""
+
+    model: str
+    implicit: bool
+    stats_period: int | None
+    free_page_reporting: bool
+    autodeflate: bool
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchSecurity:
+    type: str
+    cbitpos: int | None
+    reduced_phys_bits: int | None
+    policy: int | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """One word of qemu:commandline."""
+
+    value: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """A stretch of guest RAM. `cell` is None for a guest without cells."""
+
+    cell: int | None
+    vcpus: frozenset[int]
+    memory_kib: int
+    binding: Binding | None
+    page: Page | None
+    line: int
