@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# Brings a checkout to where it can run. Each step has a quick test, so a second call costs little.
+
+PROJECT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+VENV=$PROJECT/.venv
+TOOLS=$PROJECT/.tools
+
+# shellcheck source=scripts/lib/packages.sh
+. "$PROJECT/scripts/lib/packages.sh"
+# shellcheck source=scripts/lib/python.sh
+. "$PROJECT/scripts/lib/python.sh"
+
+install_missing_packages() {
+    local packages
+    mapfile -t packages < <(missing_packages run "$1")
+    install_packages "${packages[@]}"
+}
+
+# The path is part of it, since a virtual environment cannot be moved.
+venv_fingerprint() { { echo "$PROJECT" && cat "$PROJECT"/setup.{cfg,py}; } | cksum; }
+
+has_venv() {
+    [ -x "$VENV/bin/python" ] && [ "$(cat "$VENV/vmtune-$1" 2>/dev/null)" = "$(venv_fingerprint)" ]
+}
+
+make_venv() {
+    local extras=libvirt python
+    [ "$1" != test ] || extras=libvirt,dev
+    if ! "$VENV/bin/pip" --version >/dev/null 2>&1 || ! grep -qF -- "$VENV" "$VENV/bin/pip"; then
+        python=$(find_python) || fail "there is still no Python 3.11 with venv and headers" "Put one on PATH."
+        "$python" -m venv --clear "$VENV"
+    fi
+    (cd "$PROJECT" && "$VENV/bin/pip" install --quiet --disable-pip-version-check --editable ".[$extras]" >&2) ||
+        fail "pip could not install vmtune's dependencies" "Mend what it reports above, and run this again."
+    venv_fingerprint | tee "$VENV/vmtune-run" >"$VENV/vmtune-$1"
+}
+
+has_programs() { make --question --silent -C "$PROJECT/benches" >/dev/null 2>&1; }
+
+make_programs() { make --silent -j"$(nproc)" -C "$PROJECT/benches" >&2; }
+
+has_kernel() { "$VENV/bin/python" "$PROJECT/scripts/lib/guest_kernel.py" check 2>/dev/null; }
+
+fetch_kernel() {
+    "$VENV/bin/python" "$PROJECT/scripts/lib/guest_kernel.py" fetch ||
+        say "warning: there is no guest kernel yet, so compare and tune need --kernel"
+}
+
+has_actionlint() { PATH=$PATH:$TOOLS/bin has actionlint; }
+
+# Debian and Fedora have no package of it.
+install_actionlint() {
+    if has micromamba; then
+        micromamba create --quiet --yes --prefix "$TOOLS/actionlint" --override-channels -c conda-forge actionlint >&2
+        mkdir -p "$TOOLS/bin"
+        ln -sf ../actionlint/bin/actionlint "$TOOLS/bin/actionlint"
+    elif [ "$(package_manager)" = pacman ]; then
+        install_packages actionlint
+    else
+        has go || install_packages golang
+        GOBIN=$TOOLS/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.6.26 >&2
+    fi
+}
+
+# set_up run|test [--no-install]
+set_up() {
+    local purpose=$1 packages steps=() labels=() step
+    missing() { steps+=("$1") labels+=("$2"); }
+
+    mapfile -t packages < <(missing_packages run "$purpose")
+    [ ${#packages[@]} = 0 ] || missing install_missing_packages "system packages: ${packages[*]}"
+    if ! has_venv "$purpose"; then
+        find_python >/dev/null || missing install_python "Python 3.11 or later, with venv and headers"
+        missing make_venv "a virtual environment in $VENV"
+    fi
+    has_programs || missing make_programs "the benchmark program, built from benches/"
+    has_kernel || missing fetch_kernel "a guest kernel, copied into vmtune's cache (it is never installed)"
+    [ "$purpose" != test ] || has_actionlint || missing install_actionlint "actionlint, in $TOOLS"
+
+    if [ "${2:-}" = --no-install ]; then
+        [ ${#steps[@]} != 0 ] || { echo "Nothing is missing." && exit 0; }
+        echo "Missing:"
+        printf '  %s\n' "${labels[@]}"
+        exit 3
+    fi
+    if [ ${#steps[@]} != 0 ]; then
+        say "Setting up what is missing:"
+        printf '  %s\n' "${labels[@]}" >&2
+        for step in "${steps[@]}"; do "$step" "$purpose" </dev/null; done
+    fi
+    export PATH=$VENV/bin:$TOOLS/bin:$PATH
+}
