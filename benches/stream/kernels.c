@@ -1,0 +1,85 @@
+#include "kernels.h"
+
+#include "runtime/report.h"
+
+#include <string.h>
+
+/* The empty asm hides each value from the compiler, which would turn Copy into memcpy. */
+#define KERNEL(name, isa, store, fence, expression)                                                \
+    isa##_target static void name(double *out, const double *first, const double *second,          \
+                                  size_t count)                                                    \
+    {                                                                                              \
+        isa##_vector *to = (isa##_vector *)out;                                                    \
+        const isa##_vector *x = (const isa##_vector *)first;                                       \
+        const isa##_vector *y __attribute__((unused)) = (const isa##_vector *)second;              \
+        size_t vectors = count * sizeof *out / sizeof *to;                                         \
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < vectors; i++)                               \
+        {                                                                                          \
+            isa##_vector value = expression;                                                       \
+            __asm__("" : VECTOR_REGISTER(value));                                                  \
+            store(&to[i], value);                                                                  \
+        }                                                                                          \
+        fence;                                                                                     \
+    }
+
+#define KERNELS(prefix, isa, store, fence)                                                         \
+    KERNEL(prefix##_copy, isa, store, fence, x[i])                                                 \
+    KERNEL(prefix##_scale, isa, store, fence, x[i] * STREAM_SCALAR)                                \
+    KERNEL(prefix##_add, isa, store, fence, x[i] + y[i])                                           \
+    KERNEL(prefix##_triad, isa, store, fence, x[i] + y[i] * STREAM_SCALAR)
+
+#define PLAIN_STORE(address, value) (*(address) = (value))
+
+#define KERNEL_SET(isa, bytes, is_usable, stream_store)                                            \
+    typedef double isa##_vector __attribute__((vector_size(bytes), may_alias));                    \
+    KERNELS(isa, isa, PLAIN_STORE, (void)0)                                                        \
+    KERNELS(isa##_nt, isa, stream_store, STORE_FENCE())                                            \
+    static bool isa##_usable(void)                                                                 \
+    {                                                                                              \
+        return is_usable;                                                                          \
+    }                                                                                              \
+    static const struct kernel_set isa = {                                                         \
+        #isa,                                                                                      \
+        isa##_usable,                                                                              \
+        {isa##_copy, isa##_scale, isa##_add, isa##_triad},                                         \
+        {isa##_nt_copy, isa##_nt_scale, isa##_nt_add, isa##_nt_triad},                             \
+    };
+
+#if defined(__x86_64__)
+
+#define VECTOR_REGISTER "+v"
+#define STORE_FENCE() __builtin_ia32_sfence()
+#define AVX_STREAM(address, value) __asm__("vmovntpd %1, %0" : "=m"(*(address)) : "v"(value))
+#define SSE_STREAM(address, value) __asm__("movntpd %1, %0" : "=m"(*(address)) : "x"(value))
+#define avx512_target __attribute__((target("avx512f")))
+#define avx2_target __attribute__((target("avx2")))
+#define sse2_target
+KERNEL_SET(avx512, 64, __builtin_cpu_supports("avx512f"), AVX_STREAM)
+KERNEL_SET(avx2, 32, __builtin_cpu_supports("avx2"), AVX_STREAM)
+KERNEL_SET(sse2, 16, true, SSE_STREAM)
+static const struct kernel_set *const widest_first[] = {&avx512, &avx2, &sse2};
+
+#elif defined(__aarch64__)
+
+/* The only non-temporal store is of a pair of registers: here, the two halves of a vector. */
+#define VECTOR_REGISTER "+w"
+#define STORE_FENCE() __asm__ volatile("dsb ishst" ::: "memory")
+#define NEON_STREAM(address, value)                                                                \
+    __asm__("stnp %d1, %d2, %0" : "=Q"(*(address)) : "w"((value)[0]), "w"((value)[1]))
+#define neon_target
+KERNEL_SET(neon, 16, true, NEON_STREAM)
+static const struct kernel_set *const widest_first[] = {&neon};
+
+#else
+#error "vmtune-bench runs on x86-64 and aarch64"
+#endif
+
+const struct kernel_set *choose_kernels(const char *name)
+{
+    for (size_t i = 0; i < sizeof widest_first / sizeof *widest_first; i++) {
+        const struct kernel_set *set = widest_first[i];
+        if ((strcmp(name, "auto") == 0 || strcmp(name, set->name) == 0) && set->usable())
+            return set;
+    }
+    refuse("this processor has no vector instructions called '%s'", name);
+}

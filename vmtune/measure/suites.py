@@ -1,0 +1,42 @@
+"""Suites: TOML files that list benchmark SPECs. Built-in ones and a user's own are the same thing."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from vmtune.common.files import read_text
+from vmtune.common.resources import builtin_toml
+from vmtune.common.stored import FORMAT, check_format
+from vmtune.common.text import blank_prompts
+from vmtune.errors import InputError
+from vmtune.measure.tables import SuiteTable
+
+MAX_SUITE_BYTES = 2**20
+
+
+class Suite(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    format: int = FORMAT
+    description: str = ""
+    benchmarks: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    """SPECs, which may name other suites."""
+    tables: tuple[SuiteTable, ...] = ()
+
+
+@cache
+def builtin_suites() -> dict[str, Path]:
+    return builtin_toml("suites")
+
+
+def read_suite(path: Path) -> Suite:
+    text = blank_prompts(read_text(path, MAX_SUITE_BYTES))
+    try:
+        document = tomllib.loads(text)
+        check_format(document.get("format", FORMAT), str(path))
+        return msgspec.convert(document, Suite)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise InputError(
+            f"{path} cannot be read as a suite: {error}", 'A suite is TOML such as: benchmarks = ["stream:threads=1"]'
+        ) from None
