@@ -1,0 +1,106 @@
+/* pubsub: one publisher process and its subscribers, on a log in shared memory. */
+#include "pubsub/session.h"
+
+#include "ring/schedule.h"
+#include "runtime/benchmark.h"
+#include "runtime/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { SMALLEST_MESSAGE = 25, FEWEST_SLOTS = 4, MOST_WORK = 1000000, LONGEST_MS = 3600000 };
+
+static struct message_format read_format(struct args *args, bool paced)
+{
+    struct message_format format = {
+        .words = message_words(args_number(args, "size", 64, SMALLEST_MESSAGE, LARGEST_MESSAGE)),
+        .header_only = args_choice(args, "payload", "full|header-only"),
+        .stamped = paced,
+        .commit_in_record = args_choice(args, "commit", "head|record"),
+        .copied = args_choice(args, "buffer", "zero-copy|copy"),
+    };
+    if (format.header_only && format.copied)
+        refuse("payload=header-only leaves nothing for buffer=copy to copy");
+    return format;
+}
+
+static struct session open_session(struct args *args, const struct cpu_list *cpus)
+{
+    struct session session = {
+        .rate = args_number(args, "rate", 0, 0, 1000000000),
+        .ms = args_number(args, "ms", 500, 1, LONGEST_MS),
+        .warmup = args_number(args, "warmup", 100000, 0, 1000000000),
+        .work = args_number(args, "work", 0, 0, MOST_WORK),
+        .slow = args_number(args, "slow", 0, 0, MOST_WORK),
+        .blocking = !args_choice(args, "send", "blocking|non-blocking"),
+        .wait = args_wait(args),
+    };
+    struct message_format format = read_format(args, session.rate > 0);
+    uint64_t slots = args_number(args, "log", 4 << 20, 1, 1 << 30) / message_bytes(&format);
+    struct backing backing = args_backing(args);
+    args_finish(args);
+    int subscribers = cpus->count - 1;
+    if (subscribers > MAX_READERS)
+        refuse("a log takes at most %d subscribers, not %d", MAX_READERS, subscribers);
+    if (slots < FEWEST_SLOTS)
+        refuse("log must hold at least %d messages", FEWEST_SLOTS);
+
+    pin_to_cpu(cpus->ids[0]);
+    session.log = log_create(format, slots, subscribers, backing);
+    session.shared = share(sizeof *session.shared + subscribers * sizeof(struct subscriber_result));
+    return session;
+}
+
+static void run_processes(const struct session *session, const struct cpu_list *cpus)
+{
+    struct crew_member members[MAX_CREW] = {{"publisher", cpus->ids[0], 0, publish}};
+    for (int i = 1; i < cpus->count; i++) {
+        members[i] = (struct crew_member){.cpu = cpus->ids[i], .index = i - 1, .job = subscribe};
+        snprintf(members[i].name, sizeof members[i].name, "subscriber %hhu", (unsigned char)i);
+    }
+    crew_run(members, cpus->count, session);
+}
+
+static void report_latency(const struct session *session)
+{
+    static struct histogram latency;
+    uint64_t negative = 0, reversals = session->shared->publisher.clock_reversals;
+    for (int i = 0; i < session->log.readers; i++) {
+        const struct subscriber_result *result = &session->shared->subscribers[i];
+        histogram_merge(&latency, &result->latency);
+        negative += result->negative;
+        reversals += result->clock_reversals;
+    }
+    if (latency.count == 0)
+        fail("the CPUs' clocks disagree: all %" PRIu64 " latencies were negative", negative);
+    histogram_report(&latency, "latency", clock_ns_per_tick(), NULL);
+    report_metric("clock_read", clock_read_ns(), "ns", NEITHER, NULL);
+    report_metric("negative", (double)(negative + reversals), "count", NEITHER, NULL);
+}
+
+static void report_results(const struct session *session)
+{
+    const struct publisher_result *result = &session->shared->publisher;
+    /* A paced run's rate only confirms that the pace was kept. */
+    report_metric("rate", (double)result->sent / seconds_in_ticks(result->ticks), "msg/s",
+                  session->rate > 0 ? NEITHER : HIGHER, NULL);
+    if (session->blocking)
+        report_metric("stalls", (double)result->stalls, "count", NEITHER, NULL);
+    else
+        report_metric("refused", (double)result->refused, "count", NEITHER, NULL);
+    if (session->rate > 0)
+        report_latency(session);
+    report_fact("vectors", "%s", session->log.loops->name);
+    region_report(&session->log.region);
+}
+
+static void run_pubsub(struct args *args)
+{
+    struct cpu_list cpus = args_cpus(args, "cpus", 2);
+    struct session session = open_session(args, &cpus);
+    clock_ns_per_tick(); /* Measured once, for all the processes. */
+    run_processes(&session, &cpus);
+    report_results(&session);
+}
+
+BENCHMARK(pubsub, run_pubsub)

@@ -1,0 +1,54 @@
+/* One pubsub run: what was asked for, and what its processes hand back. */
+#pragma once
+
+#include "ring/crew.h"
+#include "ring/log.h"
+#include "runtime/histogram.h"
+#include "runtime/team.h"
+
+struct clock_probe {
+    struct shared_word sent, answered; /* Each is a reading of its writer's clock. */
+};
+
+struct publisher_result {
+    uint64_t sent;
+    uint64_t ticks;   /* From the first send until the slowest subscriber finished. */
+    uint64_t stalls;  /* Blocking sends that had to wait for room. */
+    uint64_t refused; /* Non-blocking sends that found none. */
+    uint64_t clock_reversals;
+};
+
+struct subscriber_result {
+    PRIVATE_LINE struct histogram latency;
+    uint64_t negative; /* Messages that seemed to arrive before they were due to be sent. */
+    uint64_t clock_reversals;
+};
+
+struct session_shared {
+    struct barrier ready;
+    struct clock_probe probes[MAX_READERS];
+    struct publisher_result publisher;
+    struct subscriber_result subscribers[];
+};
+
+struct session {
+    struct log log;
+    struct session_shared *shared;
+    uint64_t rate; /* Messages a second; 0 is flat out. */
+    uint64_t ms;
+    uint64_t warmup; /* Messages. */
+    uint64_t work;   /* Idle turns per message, in every subscriber. */
+    uint64_t slow;   /* Further turns, in the last one. */
+    bool blocking;
+    enum wait_mode wait;
+};
+
+void publish(const struct crew_member *member, const void *session);
+void subscribe(const struct crew_member *member, const void *session);
+
+/* The two ends of a test that time never runs backwards between two CPUs. Each counts reversals. */
+uint64_t probe_clock(struct clock_probe *probe, enum wait_mode wait);
+uint64_t answer_clock_probe(struct clock_probe *probe, enum wait_mode wait);
+
+/* What one reading of the clock adds to a latency. */
+double clock_read_ns(void);

@@ -1,0 +1,68 @@
+#include "pubsub/session.h"
+
+#include "runtime/clock.h"
+
+#include <string.h>
+
+static void receive_flat_out(struct log_reader *reader, uint64_t work, enum wait_mode wait)
+{
+    for (;;) {
+        struct message_run run = log_peek(reader, reader->log.batch);
+        if (run.count > 0) {
+            log_check(reader, &run, work);
+            log_consume(reader, run.count);
+        } else if (log_idle(reader)) {
+            return;
+        } else {
+            wait_once(wait);
+        }
+    }
+}
+
+static inline void record_latency(struct subscriber_result *result, uint64_t due, uint64_t now)
+{
+    if (now >= due)
+        histogram_add(&result->latency, now - due);
+    else
+        result->negative++;
+}
+
+/* A message has arrived once all of it has been checked. Polls without pausing, which adds delay.
+ */
+static void receive_timed(struct log_reader *reader, const struct session *session, uint64_t work,
+                          struct subscriber_result *result)
+{
+    for (;;) {
+        struct message_run run = log_peek(reader, 1);
+        if (run.count > 0) {
+            log_check(reader, &run, work);
+            uint64_t now = clock_ticks_ordered();
+            if (run.sequence > session->warmup)
+                record_latency(result, message_stamp(run.words), now);
+            log_consume(reader, 1);
+        } else if (log_idle(reader)) {
+            return;
+        } else if (session->wait == WAIT_YIELD) {
+            wait_once(WAIT_YIELD);
+        }
+    }
+}
+
+void subscribe(const struct crew_member *member, const void *context)
+{
+    const struct session *session = context;
+    struct session_shared *shared = session->shared;
+    struct subscriber_result *result = &shared->subscribers[member->index];
+    struct log_reader reader = log_open_reader(&session->log, member->index, member->name);
+    bool is_last = member->index == session->log.readers - 1;
+    uint64_t work = session->work + (is_last ? session->slow : 0);
+
+    memset(result, 0, sizeof *result); /* Takes the page faults before the clock starts. */
+    barrier_wait(&shared->ready, session->log.readers + 1, WAIT_YIELD);
+    if (session->rate == 0) {
+        receive_flat_out(&reader, work, session->wait);
+        return;
+    }
+    result->clock_reversals = answer_clock_probe(&shared->probes[member->index], session->wait);
+    receive_timed(&reader, session, work, result);
+}

@@ -1,0 +1,68 @@
+/* What a message holds, and the loops that write and check all of it.
+ *
+ * Word 0 is the sequence number, counted from 1. Word i is sequence + stamp + i * WORD_STEP, where
+ * the stamp is the scheduled send time of a timed message and otherwise 0. So every word differs
+ * from its neighbours, and from what an earlier lap left in its place.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define WORD_STEP UINT64_C(0x9e3779b97f4a7c15)
+
+enum { MESSAGE_ALIGNMENT = 64, HEADER_WORDS = 2, LARGEST_MESSAGE = 1 << 20 };
+
+struct message_format {
+    size_t words;          /* of the whole slot, whose padding is written and checked too */
+    bool header_only;      /* touch only the first HEADER_WORDS */
+    bool stamped;          /* messages may carry a send time */
+    bool commit_in_record; /* readers watch word 0, so it is stored last */
+    bool copied;           /* built in private memory, then copied into the slot */
+};
+
+/* Messages that lie side by side in memory. */
+struct message_run {
+    uint64_t *words;
+    uint64_t sequence; /* of the first */
+    uint64_t count;
+};
+
+struct message_loops {
+    const char *name;
+    void (*write)(const struct message_format *, const struct message_run *, uint64_t stamp);
+    /* Whether all are intact. `work` is the turns of an idle loop after each message. */
+    bool (*check)(const struct message_format *, const struct message_run *, uint64_t work);
+};
+
+extern const struct message_loops avx512_message_loops, avx2_message_loops, baseline_message_loops;
+
+/* The loops with the widest vectors that this CPU has. */
+const struct message_loops *message_loops(void);
+
+/* Ends the process with an error that says what is wrong with a run that failed its check. */
+_Noreturn void message_reject(const struct message_format *, const struct message_run *,
+                              const char *reader);
+
+static inline size_t message_words(uint64_t bytes)
+{
+    uint64_t lines = (bytes + MESSAGE_ALIGNMENT - 1) / MESSAGE_ALIGNMENT;
+    return lines * MESSAGE_ALIGNMENT / sizeof(uint64_t);
+}
+
+static inline size_t message_bytes(const struct message_format *format)
+{
+    return format->words * sizeof(uint64_t);
+}
+
+static inline uint64_t message_stamp(const uint64_t *message)
+{
+    return message[1] - message[0] - WORD_STEP;
+}
+
+static inline _Atomic uint64_t *message_commit_word(uint64_t *message)
+{
+    return (_Atomic uint64_t *)message;
+}

@@ -1,0 +1,151 @@
+/* The message loops, for the vector width in VECTOR_BYTES. One file for each width includes this.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "ring/message.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef uint64_t vector __attribute__((vector_size(VECTOR_BYTES), may_alias));
+
+enum {
+    LANES = VECTOR_BYTES / sizeof(uint64_t),
+    LINE_WORDS = MESSAGE_ALIGNMENT / sizeof(uint64_t),
+    /* Hardware prefetchers stop at each page's end, and do not ask for ownership. */
+    PREFETCH_WORDS = 2048 / sizeof(uint64_t),
+};
+
+/* The first words of the message that has sequence number 0 and no stamp. */
+INLINE vector first_words(void)
+{
+    vector words;
+    for (size_t lane = 0; lane < LANES; lane++)
+        words[lane] = lane * WORD_STEP;
+    return words;
+}
+
+INLINE bool is_zero(vector bits)
+{
+    uint64_t any = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        any |= bits[lane];
+    return any == 0;
+}
+
+INLINE void idle(uint64_t turns)
+{
+    for (uint64_t turn = 0; turn < turns; turn++)
+        __asm__ volatile("");
+}
+
+INLINE void fill_lines(uint64_t *at, size_t words, vector next, bool prefetch)
+{
+    for (uint64_t *end = at + words; at < end; at += LINE_WORDS) {
+        if (prefetch)
+            __builtin_prefetch(at + PREFETCH_WORDS, 1);
+#pragma GCC unroll 4
+        for (size_t word = 0; word < LINE_WORDS; word += LANES, next += LANES * WORD_STEP)
+            *(vector *)(at + word) = next;
+    }
+}
+
+/* The bits that differ from what fill_lines writes, leaving out the first vector's `excused`. */
+INLINE vector compare_lines(const uint64_t *at, size_t words, vector next, vector excused,
+                            bool prefetch)
+{
+    vector wrong = {0};
+    for (const uint64_t *end = at + words; at < end; at += LINE_WORDS) {
+        if (prefetch)
+            __builtin_prefetch(at + PREFETCH_WORDS, 0);
+#pragma GCC unroll 4
+        for (size_t word = 0; word < LINE_WORDS; word += LANES, next += LANES * WORD_STEP) {
+            wrong |= (*(const vector *)(at + word) ^ next) & ~excused;
+            excused = (vector){0};
+        }
+    }
+    return wrong;
+}
+
+/* All but word 0. The first line comes last, because a reader may be pulling at it. */
+INLINE void fill_behind_commit_word(uint64_t *message, size_t words, uint64_t key)
+{
+    fill_lines(message + LINE_WORDS, words - LINE_WORDS,
+               first_words() + (key + LINE_WORDS * WORD_STEP), false);
+#pragma GCC unroll 8
+    for (size_t word = 1; word < LINE_WORDS; word++)
+        message[word] = key + word * WORD_STEP;
+}
+
+INLINE void write_one(const struct message_format *format, uint64_t *message, uint64_t sequence,
+                      uint64_t stamp)
+{
+    static _Alignas(MESSAGE_ALIGNMENT) uint64_t draft[LARGEST_MESSAGE / sizeof(uint64_t)];
+    uint64_t key = sequence + stamp;
+    if (format->copied) {
+        fill_lines(draft, format->words, first_words() + key, false);
+        memcpy(message + 1, draft + 1, message_bytes(format) - sizeof *message);
+    } else if (format->header_only) {
+        message[1] = key + WORD_STEP;
+    } else {
+        fill_behind_commit_word(message, format->words, key);
+    }
+    atomic_store_explicit(message_commit_word(message), sequence, memory_order_release);
+}
+
+INLINE void write_plain(size_t words, struct message_run run)
+{
+    vector next = first_words() + run.sequence;
+    for (; run.count > 0; run.count--, run.words += words, next += 1)
+        fill_lines(run.words, words, next, true);
+}
+
+static void write_run(const struct message_format *shared_format, const struct message_run *run,
+                      uint64_t stamp)
+{
+    const struct message_format format = *shared_format;
+    if (format.header_only || format.stamped || format.commit_in_record || format.copied) {
+        for (struct message_run at = *run; at.count > 0; at.count--, at.words += format.words)
+            write_one(&format, at.words, at.sequence++, stamp);
+    } else if (format.words == LINE_WORDS) {
+        write_plain(LINE_WORDS, *run); /* a constant length takes the inner loop away */
+    } else {
+        write_plain(format.words, *run);
+    }
+}
+
+INLINE bool check_plain(size_t words, struct message_run run, uint64_t work)
+{
+    vector next = first_words() + run.sequence, wrong = {0};
+    for (; run.count > 0; run.count--, run.words += words, next += 1) {
+        wrong |= compare_lines(run.words, words, next, (vector){0}, true);
+        idle(work);
+    }
+    return is_zero(wrong);
+}
+
+INLINE bool check_one(const struct message_format *format, const uint64_t *message,
+                      uint64_t sequence)
+{
+    uint64_t stamp = message_stamp(message);
+    if (message[0] != sequence || (stamp != 0 && !format->stamped))
+        return false;
+    return format->header_only ||
+           is_zero(compare_lines(message, format->words, first_words() + (sequence + stamp),
+                                 (vector){UINT64_MAX}, false));
+}
+
+static bool check_run(const struct message_format *format, const struct message_run *run,
+                      uint64_t work)
+{
+    if (!format->header_only && !format->stamped)
+        return format->words == LINE_WORDS ? check_plain(LINE_WORDS, *run, work)
+                                           : check_plain(format->words, *run, work);
+    for (struct message_run at = *run; at.count > 0; at.count--, at.words += format->words) {
+        if (!check_one(format, at.words, at.sequence++))
+            return false;
+        idle(work);
+    }
+    return true;
+}
