@@ -1,0 +1,94 @@
+"""Second looks at results: what each setting was worth, crowding, and slow CPUs."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+from vmtune.measure.comparison import (
+    Comparison,
+    compare_pairs,
+    family,
+    match,
+    overall_speed,
+    why_not_these_sides,
+)
+from vmtune.measure.results import Results, Series, SeriesKey, pairs
+from vmtune.measure.statistics import Ratio, typical
+from vmtune.measure.verdicts import Verdict, judge
+
+SLOW_CPU_SHORTFALL = 0.10
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """A side with one setting taken away, against the side that has it."""
+
+    side: str
+    base: str
+    speed: Ratio
+    verdict: Verdict | None
+    hardest_hit: Comparison
+
+
+@dataclass(frozen=True)
+class SlowCpus:
+    """The CPUs that read markedly slower than the median CPU of one side and case."""
+
+    series: tuple[Series, ...]
+    median: float
+
+
+def rank_ablations(results: Results, tolerance: float) -> list[Ablation]:
+    """The settings in order of worth: first the one whose absence costs most."""
+    bases = {name: side.ablated for name, side in results.sides.items() if side.ablated}
+    ranked = []
+    for name, base in bases.items():
+        matched = match(results.of_side(name), results.of_side(base))
+        comparisons = [one for one in compare_pairs(results, matched, tolerance) if one.judgeable]
+        if speed := overall_speed(comparisons):
+            judged = not why_not_these_sides(results, name, base)
+            widened = speed.interval(len(bases)) if judged else None
+            verdict = judge(widened, True, tolerance) if widened else None
+            hardest_hit = max(comparisons, key=_proven_then_largest)
+            ranked.append(Ablation(name, base, speed, verdict, hardest_hit))
+    return sorted(ranked, key=lambda ablation: ablation.speed.logarithm)
+
+
+def _proven_then_largest(comparison: Comparison) -> tuple[bool, float]:
+    return comparison.verdict is Verdict.WORSE, comparison.overhead
+
+
+def is_one_of_several(series: Series) -> bool:
+    """Whether the series is a single guest's part in a side of several guests."""
+    return "guest" in series.labels and "run" in series.labels
+
+
+def together_against_alone(results: Results, tolerance: float) -> list[Comparison]:
+    """Each guest of a side running beside the others, over the same guest running alone."""
+
+    def place(series: Series) -> tuple[object, ...]:
+        return series.side, family(series), pairs({**series.labels, "run": ""})
+
+    parts = [one for one in results.results if is_one_of_several(one)]
+    alone = {place(one): one for one in parts if one.labels["run"] == "alone"}
+    matched = [(one, alone[place(one)]) for one in parts if one.labels["run"] == "together" and place(one) in alone]
+    return compare_pairs(results, matched, tolerance)
+
+
+def slow_cpus(results: Results) -> list[SlowCpus]:
+    """CPUs whose read rate falls short of the median CPU's, in every round."""
+    by_case: dict[tuple[str, SeriesKey], list[Series]] = defaultdict(list)
+    for series in results.results:
+        if series.metric == "iops" and series.labels.keys() == {"cpu"}:
+            by_case[series.side, family(series)].append(series)
+    found = []
+    for per_cpu in by_case.values():
+        middle = median(typical(series.samples) for series in per_cpu)
+        slow = tuple(
+            series
+            for series in per_cpu
+            if typical(series.samples) < (1 - SLOW_CPU_SHORTFALL) * middle and max(series.samples) < middle
+        )
+        if slow:
+            found.append(SlowCpus(slow, middle))
+    return found

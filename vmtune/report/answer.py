@@ -1,0 +1,103 @@
+"""The top of a report: the answer in a sentence, and what to know before trusting it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from vmtune.common.text import plural
+from vmtune.measure.comparison import Comparison, principal_side, why_not_these_sides
+from vmtune.measure.results import Results
+from vmtune.measure.verdicts import Verdict
+from vmtune.report.assessment import Assessment
+from vmtune.report.document import Notice
+from vmtune.report.wording import EXECUTIONS, change_text, limit_text, listed, sentence
+
+SIMULATED = Notice("Simulated", "These samples come from a model. No machine was measured.")
+
+
+def answer(assessment: Assessment) -> str:
+    """How the principal side did against the reference."""
+    results = assessment.results
+    side = principal_side(results)
+    reference = assessment.label(assessment.reference)
+    if side is None:
+        execution = EXECUTIONS[results.sides[assessment.reference].execution]
+        count = plural(len(results.of_side(assessment.reference)), "metric")
+        return f"{reference}: {count}, measured on {execution}."
+    comparisons = assessment.of_side(side)
+    judged = [one for one in comparisons if one.verdict]
+    if not comparisons:
+        return f"{assessment.label(side)} and {reference} share no case with the same parameters."
+    if not judged:
+        reason = why_not_these_sides(results, side, assessment.reference) or comparisons[0].no_verdict
+        return sentence(f"No verdict on {assessment.label(side)} against {reference}: {reason}")
+    return _judged_answer(assessment, assessment.label(side), reference, judged)
+
+
+def _judged_answer(assessment: Assessment, side: str, reference: str, judged: Sequence[Comparison]) -> str:
+    counts = Counter(one.verdict for one in judged)
+    within = f"within {limit_text(assessment.tolerance)}"
+    leading = next((verdict for verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.WITHIN) if counts[verdict]), None)
+    if leading is None:
+        return f"The noise is too large to tell {side} from {reference} in {_share(len(judged), judged, 'any')}."
+    if leading is Verdict.WITHIN:
+        opening = f"{side} is {within} of {reference} in {_share(counts[leading], judged)}"
+    else:
+        extreme = max((one for one in judged if one.verdict is leading), key=lambda one: abs(one.overhead))
+        change = change_text(extreme.ratio.value if extreme.ratio else 1)
+        opening = (
+            f"{side} is {leading} than {reference} in {_share(counts[leading], judged)}"
+            f"{', most in' if counts[leading] > 1 else ':'} {assessment.names.metric(extreme.series)} ({change})"
+        )
+    words = {Verdict.BETTER: "better", Verdict.WITHIN: within, Verdict.INCONCLUSIVE: "inconclusive"}
+    rest = [
+        f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {word}"
+        for verdict, word in words.items()
+        if counts[verdict] and verdict is not leading
+    ]
+    return f"{opening}; {listed(rest)}." if rest else f"{opening}."
+
+
+def _share(count: int, judged: Sequence[Comparison], every: str = "all") -> str:
+    if len(judged) == 1:
+        return "the one metric"
+    return f"{every if count == len(judged) else count} of {len(judged)} metrics".replace("all of", "all")
+
+
+def notices(results: Results) -> tuple[Notice, ...]:
+    """Labels and warnings, the gravest first."""
+    return (*_provenance(results), *_faults(results), *(Notice("Warning", text) for text in results.warnings))
+
+
+def _provenance(results: Results) -> Iterator[Notice]:
+    if results.simulated:
+        yield SIMULATED
+    if emulated := [name for name, side in results.sides.items() if side.execution == "emulated"]:
+        yield Notice(
+            "Emulated",
+            f"{listed(emulated)} ran in QEMU's emulator, without KVM. Such figures measure the emulator, "
+            "say nothing about tuning and get no verdict.",
+        )
+    if 0 < results.rounds_done < results.rounds_planned:
+        yield Notice(
+            "Unfinished",
+            f"Only {results.rounds_done} of {results.rounds_planned} rounds were run. "
+            "vmtune compare --resume FILE runs the rest.",
+        )
+
+
+def _faults(results: Results) -> Iterator[Notice]:
+    for name, side in results.sides.items():
+        if side.misplaced:
+            causes = _joined(side.misplaced)
+            yield Notice("Misplaced", f"{name} did not run as its XML says, so it is not the tuned guest: {causes}")
+    by_departure: dict[tuple[str, ...], list[str]] = {}
+    for name, side in results.sides.items():
+        if side.departures:
+            by_departure.setdefault(side.departures, []).append(name)
+    for departures, names in by_departure.items():
+        yield Notice("Departs from its profile", f"{listed(names)}: {_joined(departures)}")
+
+
+def _joined(causes: Sequence[str], most: int = 4) -> str:
+    rest = [f"and {len(causes) - most} more"] if len(causes) > most else []
+    return sentence("; ".join([*(cause.rstrip(".") for cause in causes[:most]), *rest]))

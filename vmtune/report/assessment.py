@@ -1,0 +1,40 @@
+"""Results together with everything that is concluded from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from vmtune.measure.comparison import Comparison, compare_results, measured_sides, reference_side
+from vmtune.measure.gate import GateOutcome
+from vmtune.measure.results import Results
+from vmtune.measure.verdicts import DEFAULT_TOLERANCE
+from vmtune.report.wording import CaseNames, side_label
+
+
+@dataclass(frozen=True)
+class Assessment:
+    results: Results
+    tolerance: float = DEFAULT_TOLERANCE
+    gate: GateOutcome | None = None
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return compare_results(self.results, self.tolerance)
+
+    @cached_property
+    def names(self) -> CaseNames:
+        return CaseNames(self.results.results)
+
+    @cached_property
+    def sides(self) -> list[str]:
+        """The sides that ran, the reference first."""
+        return measured_sides(self.results)
+
+    @property
+    def reference(self) -> str:
+        return reference_side(self.results)
+
+    def label(self, side: str) -> str:
+        return side_label(self.results, side)
+
+    def of_side(self, side: str) -> list[Comparison]:
+        return [one for one in self.comparisons if one.series.side == side]

@@ -1,0 +1,113 @@
+"""Sections that appear only for some experiments: ladders, ablations, several guests, slow CPUs."""
+
+from collections import Counter
+
+from vmtune.common.idsets import format_ids
+from vmtune.measure.breakdowns import Ablation, rank_ablations, slow_cpus, together_against_alone
+from vmtune.measure.comparison import Comparison, family, overall_speed
+from vmtune.measure.statistics import typical
+from vmtune.measure.verdicts import Verdict
+from vmtune.report.assessment import Assessment
+from vmtune.report.document import Bullets, Cell, Column, Paragraph, RowGroup, Section, plain_table, row, table
+from vmtune.report.metric_tables import RATIO_COLUMNS, figure_cell, grouped, ratio_cells
+from vmtune.report.wording import (
+    assignments,
+    change_text,
+    figure,
+    interval_text,
+    listed,
+    percent,
+    ratio_text,
+    verdict_cell,
+    with_unit,
+)
+
+_SPEED = "Speed is the geometric mean over the metrics, with times inverted"
+
+
+def overall_section(assessment: Assessment) -> Section:
+    """One line for each side of a ladder."""
+    sides = [side for side in assessment.sides[1:] if not assessment.results.sides[side].ablated]
+    rows = []
+    for side in sides:
+        comparisons = assessment.of_side(side)
+        if speed := overall_speed(comparisons):
+            counts = Counter(one.verdict for one in comparisons if one.verdict)
+            worse, better = counts[Verdict.WORSE], counts[Verdict.BETTER]
+            tallies = (
+                Cell(f"{worse} of {counts.total()}" if counts else "", "bad" if worse else "muted"),
+                Cell(f"{better} of {counts.total()}" if counts else "", "good" if better else "muted"),
+            )
+            interval = Cell(interval_text(speed.interval()), "muted")
+            rows.append(row(assessment.label(side), ratio_text(speed.value), interval, *tallies))
+    columns = [Column("side"), *(Column(title, True) for title in ("speed", "95% interval", "worse in", "better in"))]
+    note = Paragraph(f"{_SPEED}, relative to {assessment.reference}.", "muted")
+    return Section("Overall", (plain_table(columns, rows), note) if len(rows) > 1 else ())
+
+
+def ablation_section(assessment: Assessment) -> Section:
+    ranked = rank_ablations(assessment.results, assessment.tolerance)
+    title = "What each setting is worth"
+    if not ranked:
+        return Section(title, ())
+    rows = [_ablation_row(assessment, ablation) for ablation in ranked]
+    columns = [Column("side"), Column("speed", True), *RATIO_COLUMNS[1:], Column("hit hardest")]
+    base = assessment.label(ranked[0].base)
+    note = f"Each side lacks one setting of {base}; the costliest loss is first. {_SPEED}, relative to it."
+    if not any(ablation.verdict for ablation in ranked):
+        note += " Without verdicts, the order proves nothing."
+    return Section(title, (plain_table(columns, rows), Paragraph(note, "muted")))
+
+
+def _ablation_row(assessment: Assessment, ablation: Ablation) -> tuple[Cell, ...]:
+    hit = ablation.hardest_hit
+    proven = hit.ratio if hit.verdict is Verdict.WORSE else None
+    return row(
+        assessment.label(ablation.side),
+        ratio_text(ablation.speed.value),
+        Cell(interval_text(ablation.speed.interval()), "muted"),
+        verdict_cell(ablation.verdict, assessment.tolerance),
+        f"{assessment.names.metric(hit.series)}, {change_text(proven.value)}" if proven else "",
+    )
+
+
+def several_guests_section(assessment: Assessment) -> Section:
+    """Each guest alone and together, then their sum against the reference."""
+    crowded = together_against_alone(assessment.results, assessment.tolerance)
+    sums = {(one.series.side, family(one.series)): one for one in assessment.comparisons if one.series.summed}
+    groups = []
+    for key, members in grouped(crowded, lambda one: (one.series.side, family(one.series))).items():
+        first = members[0].series
+        rows = [_guest_row(member, assessment.tolerance) for member in members]
+        if (total := sums.get(key)) and not total.series.labels:
+            name = f"sum, to {assessment.reference}'s {figure_cell(total.reference).text}"
+            rows.append(row(name, "", figure_cell(total.series), *ratio_cells(total, assessment.tolerance)))
+        metric = f"{assessment.names.case(first)} {with_unit(first.metric, first.unit)}"
+        groups.append(RowGroup(f"{assessment.label(first.side)}: {metric}", tuple(rows)))
+    columns = [Column("guest"), Column("alone", True), Column("together", True), *RATIO_COLUMNS]
+    note = Paragraph("A guest's ratio is its figure beside the others over its figure alone.", "muted")
+    return Section("Several guests", (table(columns, groups), note) if groups else ())
+
+
+def _guest_row(comparison: Comparison, tolerance: float) -> tuple[Cell, ...]:
+    labels = comparison.series.labels
+    others = assignments({key: value for key, value in labels.items() if key not in ("guest", "run")})
+    figures = figure_cell(comparison.reference), figure_cell(comparison.series)
+    return row(f"guest {labels['guest']} {others}".rstrip(), *figures, *ratio_cells(comparison, tolerance))
+
+
+def slow_cpus_section(assessment: Assessment) -> Section:
+    items = []
+    for found in slow_cpus(assessment.results):
+        first = found.series[0]
+        cpus = [one.labels["cpu"] for one in found.series]
+        numbers = [cpu for cpu in cpus if isinstance(cpu, int)]
+        which = format_ids(numbers) if numbers == cpus else listed([str(cpu) for cpu in cpus])
+        slowest = min(typical(one.samples) for one in found.series)
+        subject = f"CPU {which} reads" if len(cpus) == 1 else f"CPUs {which} read up to"
+        items.append(
+            f"{assessment.label(first.side)}, {assessment.names.case(first)}: {subject} "
+            f"{percent(1 - slowest / found.median)} below the median CPU's {figure(found.median)} IOPS."
+        )
+    advice = Paragraph("Look at the device's NUMA node, and at which CPUs take its queues' interrupts.", "muted")
+    return Section("Slow CPUs", (Bullets(tuple(items)), advice) if items else ())

@@ -1,0 +1,78 @@
+"""A gate's outcome in words."""
+
+from vmtune.common.text import plural
+from vmtune.measure.gate import Check, GateOutcome, Status
+from vmtune.measure.statistics import MAX_ROUNDS_ADVISED
+from vmtune.report.assessment import Assessment
+from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Section, Tone, row, table
+from vmtune.report.metric_tables import grouped
+from vmtune.report.wording import limit_text, percent, sentence
+
+MAX_ROWS = 40
+_TONES: dict[Status, Tone] = {Status.PASSED: "good", Status.INCONCLUSIVE: "warning", Status.FAILED: "bad"}
+_RULES = {"max-overhead": "overhead", "baseline": "loss since the baseline"}
+
+
+def gate_sentence(outcome: GateOutcome) -> str:
+    """Passed, failed or inconclusive, and what would settle it."""
+    total = plural(len(outcome.checks), "check")
+    if outcome.status is Status.PASSED:
+        return f"The gate passed: {total}, each within its limit."
+    if outcome.status is Status.FAILED:
+        return f"The gate failed: {len(outcome.having(Status.FAILED))} of {total} past the limit beyond noise."
+    open_checks = outcome.having(Status.INCONCLUSIVE)
+    policy = "fails (--on-inconclusive fail)" if outcome.fail_inconclusive else "passes (--on-inconclusive pass)"
+    reasons = dict.fromkeys(sentence(f"Not checked: {check.reason}") for check in open_checks if check.reason)
+    opening = f"The gate is inconclusive in {len(open_checks)} of {total}, and {policy}."
+    return " ".join([opening, *reasons, *_what_would_settle([check for check in open_checks if not check.reason])])
+
+
+def _what_would_settle(checks: list[Check]) -> list[str]:
+    rounds = [check.rounds_needed for check in checks if check.rounds_needed]
+    hopeless = len(checks) - len(rounds)
+    advice = (
+        [f"About {max(rounds)} rounds would settle {len(rounds) if hopeless else 'it'} (--rounds)."] if rounds else []
+    )
+    if hopeless:
+        remedy = "move the limit"
+        if any(check.rule == "baseline" and not check.rounds_needed for check in checks):
+            remedy = "record the baseline with more rounds, or raise --tolerance"
+        advice.append(f"Even {MAX_ROUNDS_ADVISED} rounds would not settle {plural(hopeless, 'check')}: {remedy}.")
+    return advice
+
+
+def check_sentence(check: Check) -> str:
+    if check.overhead is None or check.interval is None:
+        return f"not checked: {check.reason}"
+    text = f"{_RULES[check.rule]} is {percent(check.overhead)} ({_range(check)}), limit {limit_text(check.limit)}"
+    return f"{text}; about {check.rounds_needed} rounds would settle it" if check.rounds_needed else text
+
+
+def gate_section(assessment: Assessment) -> Section:
+    outcome = assessment.gate
+    if outcome is None:
+        return Section("Gate", ())
+    unsettled = [one for one in outcome.having(Status.FAILED) + outcome.having(Status.INCONCLUSIVE) if one.interval]
+    groups = [
+        RowGroup(f"{assessment.label(side)}: {_RULES[rule]}", tuple(_check_row(assessment, one) for one in checks))
+        for (side, rule), checks in grouped(unsettled[:MAX_ROWS], lambda one: (one.side, one.rule)).items()
+    ]
+    numbers = (Column(title, numeric=True) for title in ("found", "widened interval", "limit"))
+    blocks: list[Block] = [table([Column("metric"), *numbers, Column("check")], groups)] if groups else []
+    if len(unsettled) > MAX_ROWS:
+        blocks.append(Paragraph(f"JSON and JUnit hold the other {len(unsettled) - MAX_ROWS:,}.", "muted"))
+    return Section("Gate", (*blocks, Paragraph(gate_sentence(outcome), _TONES[outcome.status])))
+
+
+def _check_row(assessment: Assessment, check: Check) -> tuple[Cell, ...]:
+    return row(
+        assessment.names.metric(check.series),
+        percent(check.overhead or 0),
+        Cell(_range(check), "muted"),
+        limit_text(check.limit),
+        Cell(check.status, _TONES[check.status]),
+    )
+
+
+def _range(check: Check) -> str:
+    return f"{percent(check.interval.low)} to {percent(check.interval.high)}" if check.interval else ""

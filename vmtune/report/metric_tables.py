@@ -1,0 +1,173 @@
+"""The main table: each metric's figure on every side, with ratio, interval and verdict."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from vmtune.common.text import plural
+from vmtune.measure.breakdowns import is_one_of_several
+from vmtune.measure.comparison import Comparison, family
+from vmtune.measure.results import Series, SeriesKey
+from vmtune.measure.statistics import typical, variation
+from vmtune.measure.verdicts import Verdict
+from vmtune.report.assessment import Assessment
+from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Table, row, table
+from vmtune.report.wording import (
+    figure,
+    interval_text,
+    limit_text,
+    metric_name,
+    percent,
+    ratio_text,
+    sentence,
+    verdict_cell,
+    with_unit,
+)
+
+MAX_ROWS_PER_METRIC = 16
+RATIO_COLUMNS = [Column("ratio", numeric=True), Column("95% interval", numeric=True), Column("verdict")]
+
+T = TypeVar("T")
+K = TypeVar("K")
+
+
+@dataclass(frozen=True)
+class Line:
+    """One metric across the sides."""
+
+    series: dict[str, Series]
+    comparisons: dict[str, Comparison]
+
+    @property
+    def first(self) -> Series:
+        return next(iter(self.series.values()))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Items by key, in the order in which the keys first appear."""
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def shown_lines(assessment: Assessment) -> tuple[list[Line], int]:
+    """The lines worth a row, and how many were left out of long families such as CPU pairs."""
+    compared: dict[SeriesKey, dict[str, Comparison]] = defaultdict(dict)
+    for comparison in assessment.comparisons:
+        compared[comparison.series.key][comparison.series.side] = comparison
+    whole = (one for one in assessment.results.results if not is_one_of_several(one))
+    lines = [
+        Line({one.side: one for one in series}, compared[key])
+        for key, series in grouped(whole, lambda one: one.key).items()
+    ]
+    shown = [line for members in grouped(lines, lambda line: family(line.first)).values() for line in _thin(members)]
+    return shown, len(lines) - len(shown)
+
+
+def _thin(lines: list[Line]) -> list[Line]:
+    """Of a long family, the best, the median and the worst line."""
+    if len(lines) <= MAX_ROWS_PER_METRIC:
+        return lines
+
+    def badness(line: Line) -> tuple[bool, float]:
+        if not line.comparisons:
+            return False, typical(line.first.samples) * (-1 if line.first.better == "higher" else 1)
+        return max((one.verdict is Verdict.WORSE, one.overhead) for one in line.comparisons.values())
+
+    ranked = sorted(lines, key=badness)
+    return [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
+
+
+def metric_blocks(assessment: Assessment) -> tuple[Block, ...]:
+    """The table in the layout that suits the number of sides, and its footnotes."""
+    lines, left_out = shown_lines(assessment)
+    if not lines:
+        return ()
+    layout = {1: _one_side, 2: _two_sides}.get(len(assessment.sides), _many_sides)
+    notes = " ".join(_notes(assessment, left_out))
+    return (layout(assessment, lines), *([Paragraph(notes, "muted")] if notes else []))
+
+
+def ratio_cells(comparison: Comparison | None, tolerance: float) -> tuple[Cell, ...]:
+    if comparison is None or comparison.ratio is None:
+        return row("", "", "")
+    return row(
+        ratio_text(comparison.ratio.value),
+        Cell(interval_text(comparison.interval), "muted"),
+        verdict_cell(comparison.verdict, tolerance),
+    )
+
+
+def figure_cell(series: Series | None) -> Cell:
+    if series is None:
+        return Cell("-", "muted")
+    return Cell(figure(typical(series.samples)))
+
+
+def _name(line: Line) -> str:
+    summed = max(series.summed for series in line.series.values())
+    name = with_unit(metric_name(line.first), line.first.unit)
+    return f"{name}, sum of {summed}" if summed else name
+
+
+def _by_case(assessment: Assessment, lines: list[Line], cells: Callable[[Line], tuple[Cell, ...]]) -> list[RowGroup]:
+    cases = grouped(lines, lambda line: assessment.names.case(line.first))
+    return [RowGroup(title, tuple(map(cells, members))) for title, members in cases.items()]
+
+
+def _one_side(assessment: Assessment, lines: list[Line]) -> Table:
+    def cells(line: Line) -> tuple[Cell, ...]:
+        samples, scatter = line.first.samples, variation(line.first.samples)
+        if len(samples) == 1:
+            return row(_name(line), figure_cell(line.first), "", "", "")
+        spread = (figure(min(samples)), figure(max(samples)), "" if scatter is None else percent(scatter))
+        return row(_name(line), figure_cell(line.first), *(Cell(text, "muted") for text in spread))
+
+    titles = (assessment.label(assessment.reference), "lowest", "highest", "scatter")
+    columns = [Column("metric"), *(Column(title, numeric=True) for title in titles)]
+    return table(columns, _by_case(assessment, lines, cells))
+
+
+def _two_sides(assessment: Assessment, lines: list[Line]) -> Table:
+    def cells(line: Line) -> tuple[Cell, ...]:
+        figures = (figure_cell(line.series.get(side)) for side in assessment.sides)
+        return row(_name(line), *figures, *ratio_cells(line.comparisons.get(assessment.sides[1]), assessment.tolerance))
+
+    sides = [Column(assessment.label(side), numeric=True) for side in assessment.sides]
+    return table([Column("metric"), *sides, *RATIO_COLUMNS], _by_case(assessment, lines, cells))
+
+
+def _many_sides(assessment: Assessment, lines: list[Line]) -> Table:
+    def cells(line: Line, side: str) -> tuple[Cell, ...]:
+        series = line.series.get(side)
+        name = assessment.label(side) + (f", sum of {series.summed}" if series and series.summed else "")
+        return row(name, figure_cell(series), *ratio_cells(line.comparisons.get(side), assessment.tolerance))
+
+    groups = [
+        RowGroup(
+            f"{assessment.names.case(line.first)} {with_unit(metric_name(line.first), line.first.unit)}",
+            tuple(cells(line, side) for side in assessment.sides),
+        )
+        for line in lines
+    ]
+    return table([Column("side"), Column("figure", numeric=True), *RATIO_COLUMNS], groups)
+
+
+def _notes(assessment: Assessment, left_out: int) -> Iterator[str]:
+    comparisons = assessment.comparisons
+    if comparisons:
+        rounds = min(len(series.samples) for one in comparisons for series in (one.series, one.reference))
+        yield f"Geometric means of {plural(rounds, 'round')}; ratios are to {assessment.reference}."
+    judged = sum(one.verdict is not None for one in comparisons)
+    if judged > 1:
+        tolerance = limit_text(assessment.tolerance)
+        yield f"Verdicts hold the interval, widened for {judged} metrics, against a tolerance of {tolerance}."
+    if judged and (reasons := dict.fromkeys(one.no_verdict for one in comparisons if one.no_verdict)):
+        yield sentence(f"Some rows get none: {'; '.join(reasons)}")
+    if left_out:
+        yield (
+            f"A metric with over {MAX_ROWS_PER_METRIC} rows shows its best, median and worst; "
+            f"CSV and JSON hold the other {left_out:,}."
+        )

@@ -1,0 +1,65 @@
+"""One experiment's report, in any format."""
+
+
+from vmtune.common.text import plural
+from vmtune.report.answer import answer, notices
+from vmtune.report.assessment import Assessment
+from vmtune.report.breakdown_sections import (
+    ablation_section,
+    overall_section,
+    several_guests_section,
+    slow_cpus_section,
+)
+from vmtune.report.document import Document, Section, filled
+from vmtune.report.gate_section import gate_section
+from vmtune.report.junit import results_junit
+from vmtune.report.markdown import render_markdown
+from vmtune.report.metric_tables import metric_blocks
+from vmtune.report.records import results_csv, results_json
+from vmtune.report.setup_sections import differences_section, omissions_section, repeat_section, sides_section
+from vmtune.report.terminal import render_terminal
+from vmtune.report.wording import listed
+
+
+def render(assessment: Assessment, output_format: str, width: int = 80, colour: bool = False) -> str:
+    """The report as terminal text, markdown, html, json, csv or junit."""
+    if output_format == "terminal":
+        return render_terminal(_document(assessment, _terminal_sections(assessment)), width, colour)
+    if output_format == "markdown":
+        return render_markdown(_document(assessment, _markdown_sections(assessment)))
+    return {"json": results_json, "csv": results_csv, "junit": results_junit}[output_format](assessment)
+
+
+def _document(assessment: Assessment, sections: tuple[Section, ...]) -> Document:
+    results = assessment.results
+    others = [side for side in assessment.sides[1:] if not results.sides[side].ablated]
+    title = f"{listed(others)} against {assessment.reference}" if others else assessment.reference
+    machine = results.sides[assessment.reference]
+    rounds = max((len(series.samples) for series in results.results), default=0)
+    facts = (machine.hostname, machine.cpu_model, plural(rounds, "round"), results.started.partition("T")[0])
+    return Document(f"vmtune: {title}", ", ".join(filter(None, facts)), answer(assessment), notices(results), sections)
+
+
+def _figures(assessment: Assessment) -> tuple[Section, ...]:
+    return (
+        Section("Results", metric_blocks(assessment)),
+        several_guests_section(assessment),
+        slow_cpus_section(assessment),
+    )
+
+
+def _summaries(assessment: Assessment) -> tuple[Section, ...]:
+    return gate_section(assessment), overall_section(assessment), ablation_section(assessment)
+
+
+def _setup(assessment: Assessment) -> tuple[Section, ...]:
+    return sides_section(assessment), differences_section(assessment), omissions_section(assessment)
+
+
+def _terminal_sections(assessment: Assessment) -> tuple[Section, ...]:
+    """A terminal is read from the bottom, so the summaries come last."""
+    return filled(*_setup(assessment), *_figures(assessment), *reversed(_summaries(assessment)))
+
+
+def _markdown_sections(assessment: Assessment) -> tuple[Section, ...]:
+    return filled(*_summaries(assessment), *_figures(assessment), *_setup(assessment), repeat_section(assessment))

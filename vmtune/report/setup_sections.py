@@ -1,0 +1,161 @@
+"""What ran where, what did not run, how the sides differ, and how to do it all again."""
+
+import difflib
+import shlex
+from collections.abc import Iterator, Mapping
+
+from vmtune.common.idsets import format_ids
+from vmtune.common.text import plural
+from vmtune.common.units import format_size
+from vmtune.measure.breakdowns import is_one_of_several
+from vmtune.measure.comparison import principal_side
+from vmtune.measure.results import Series, Side, pairs
+from vmtune.report.assessment import Assessment
+from vmtune.report.document import Block, Bullets, Code, Column, Paragraph, Section, plain_table, row
+from vmtune.report.metric_tables import grouped
+from vmtune.report.wording import EXECUTIONS, CaseNames, assignments, listed, value_text
+
+MAX_DIFF_LINES = 200
+
+
+def sides_section(assessment: Assessment) -> Section:
+    items = tuple(f"{assessment.label(name)}: {_describe(side)}" for name, side in assessment.results.sides.items())
+    return Section("What ran where", (Bullets(items),))
+
+
+def _describe(side: Side) -> str:
+    if side.same_as:
+        return f"the same as {side.same_as} on this host, so not run twice"
+    parts = [EXECUTIONS[side.execution]]
+    if side.kind == "host" and side.execution == "virtual-machine":
+        parts = ["a virtual machine itself, not bare metal"]
+    shapes = grouped(side.guests, lambda guest: (guest.vcpus, guest.memory_kib))
+    for (vcpus, memory_kib), guests in shapes.items():
+        count = f"{len(guests)} x " if len(side.guests) > 1 else ""
+        parts += [f"{count}{plural(vcpus, 'vCPU')} and {format_size(memory_kib)}"] if vcpus else []
+    parts += [f"on {'CPU' if len(side.cpus) == 1 else 'CPUs'} {format_ids(side.cpus)}"] if side.cpus else []
+    parts += [f"read from {side.source}"] if side.source else []
+    return "; ".join(filter(None, [", ".join(parts), side.description]))
+
+
+def differences_section(assessment: Assessment) -> Section:
+    """Settings and facts in which the sides still differ, and which may colour the ratios."""
+    sides = {name: assessment.results.sides[name] for name in assessment.sides}
+    items = list(_differing("", {name: side.settings for name, side in sides.items()}))
+    items += _differing(
+        "machine's ", {name: {"CPU": side.cpu_model, **side.host_settings} for name, side in sides.items()}
+    )
+    for series in grouped(assessment.results.results, lambda one: (one.bench, pairs(one.params))).values():
+        facts = {one.side: {key: value_text(value) for key, value in one.facts.items()} for one in series}
+        items += _differing(f"{series[0].bench} ", facts)
+    return Section("Differences between the sides", (Bullets(tuple(dict.fromkeys(items))),) if items else ())
+
+
+def _differing(prefix: str, by_side: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
+    for key in dict.fromkeys(key for settings in by_side.values() for key in settings):
+        values = {side: settings[key] for side, settings in by_side.items() if settings.get(key)}
+        if key == "cmdline":
+            values = without_common_words(values)
+        if len(holders := grouped(values, values.__getitem__)) > 1:
+            yield f"{prefix}{key}: " + "; ".join(f"{value} ({listed(names)})" for value, names in holders.items())
+
+
+def without_common_words(lines: Mapping[str, str]) -> dict[str, str]:
+    """Kernel command lines cut down to the arguments that not all of them have."""
+    words = {name: line.split() for name, line in lines.items()}
+    common = set.intersection(*map(set, words.values())) if words else set()
+    return {name: " ".join(word for word in own if word not in common) or "nothing more" for name, own in words.items()}
+
+
+def omissions_section(assessment: Assessment) -> Section:
+    """Cases that were skipped, or that have no counterpart with the same parameters."""
+    results = assessment.results
+    names = CaseNames((*results.results, *results.skipped))
+    items = []
+    for reason, skips in grouped(results.skipped, lambda skip: skip.reason).items():
+        sides = [side for side in dict.fromkeys(skip.side for skip in skips) if side]
+        where = f" on {listed(sides)}" if 0 < len(sides) < len(assessment.sides) else ""
+        items.append(f"{listed(list(dict.fromkeys(map(names.case, skips))), most=4)} skipped{where}: {reason}")
+    items += _unmatched(assessment)
+    return Section(
+        "Not compared" if len(assessment.sides) > 1 else "Skipped", (Bullets(tuple(items)),) if items else ()
+    )
+
+
+def _unmatched(assessment: Assessment) -> Iterator[str]:
+    results = assessment.results
+    references = grouped(results.of_side(assessment.reference), lambda one: one.bench)
+    explained = {(one.series.side, one.series.bench, pairs(one.series.params)) for one in assessment.comparisons}
+    explained |= {(side, skip.bench, pairs(skip.params)) for skip in results.skipped for side in results.sides}
+    others = (one for one in results.results if one.side != assessment.reference and not is_one_of_several(one))
+    for case, (series, *_) in grouped(others, lambda one: (one.side, one.bench, pairs(one.params))).items():
+        if case not in explained:
+            reason = _why_unmatched(series, references.get(series.bench, []), assessment.reference)
+            yield f"{series.bench} on {series.side}: {reason}"
+
+
+def _why_unmatched(series: Series, candidates: list[Series], reference: str) -> str:
+    if not candidates:
+        return f"{reference} did not run it"
+    own = set(series.params.items())
+    nearest = set(min(candidates, key=lambda one: len(own ^ set(one.params.items()))).params.items())
+    if own == nearest:
+        return f"its metrics, CPUs or units are not those of {reference}"
+    here, there = (assignments(dict(sorted(extra))) or "none of these" for extra in (own - nearest, nearest - own))
+    return f"its parameters differ: {here}, where {reference} has {there}"
+
+
+def xml_section(assessment: Assessment) -> Section:
+    """Each guest side's domain against the principal guest's."""
+    sides = assessment.results.sides
+    domains = {
+        name: "\n".join(guest.xml.strip() for guest in side.guests) for name, side in sides.items() if side.guests
+    }
+    principal = principal_side(assessment.results)
+    base = principal if principal in domains else next(iter(domains), None)
+    blocks: list[Block] = []
+    for name in domains:
+        if base is None or name == base:
+            continue
+        before, after = domains[base].splitlines(), domains[name].splitlines()
+        lines = list(
+            difflib.unified_diff(before, after, assessment.label(base), assessment.label(name), n=1, lineterm="")
+        )
+        if len(lines) > MAX_DIFF_LINES:
+            lines[MAX_DIFF_LINES:] = [
+                f"... {len(lines) - MAX_DIFF_LINES} more lines; the results file has both domains"
+            ]
+        blocks.append(Code("\n".join(lines), "diff") if lines else Paragraph(f"{name} has the same XML as {base}."))
+    if len(domains) == 1 and base:
+        blocks = [Paragraph(f"Only {assessment.label(base)} is a guest. Its domain:"), Code(domains[base], "xml")]
+    return Section("Domain XML", tuple(blocks))
+
+
+def repeat_section(assessment: Assessment) -> Section:
+    results = assessment.results
+    blocks: list[Block] = [Code(shlex.join(results.command), "sh")] if results.command else []
+    facts = [(f"{bench} parameters", shared) for bench, shared in assessment.names.shared().items()]
+    records = {name: _record(results.sides[name]) for name in assessment.sides}
+    for key in dict.fromkeys(key for record in records.values() for key in record):
+        values = {name: record[key] for name, record in records.items() if record.get(key)}
+        for value, names in grouped(values, values.__getitem__).items():
+            facts.append((key if len(names) == len(records) else f"{key} ({listed(names)})", value))
+    if facts:
+        blocks.append(plain_table([Column("what"), Column("value")], [row(*fact) for fact in facts]))
+    return Section("How to repeat this run", tuple(blocks))
+
+
+def _record(side: Side) -> dict[str, str]:
+    return {
+        "machine": side.hostname,
+        "CPU": side.cpu_model,
+        **side.versions,
+        "benchmark program's SHA-256": side.program_sha256,
+        **{
+            f"machine's {key}": value
+            for key, value in side.host_settings.items()
+            if side.settings.get(key) != value and side.kind == "host"
+        },
+        **side.settings,
+        "changed to boot in the lab": "; ".join(side.lab_changes),
+    }

@@ -1,0 +1,100 @@
+"""A document as plain ASCII layout that fits the terminal, coloured on request."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from rich.cells import cell_len
+from rich.style import Style
+
+from vmtune.common.text import printable
+from vmtune.report.document import Block, Bullets, Cell, Code, Document, Paragraph, Table
+
+_STYLES = {"good": "green", "bad": "bold red", "warning": "yellow", "muted": "dim", "heading": "bold"}
+_GAP = "  "
+_NARROWEST_TEXT = 8
+
+
+def render_terminal(document: Document, width: int, colour: bool) -> str:
+    """The answer comes last, where it is still on the screen when a long run ends."""
+    page = _Page(width, colour)
+    parts = [
+        page.prose(f"{notice.label.upper()}: {notice.text}", "warning", hanging="  ") for notice in document.notices
+    ]
+    for section in document.sections:
+        blocks = ["\n".join(page.block(block)) for block in section.blocks]
+        parts.append("\n".join([page.prose(section.title, "heading"), "\n\n".join(filter(None, blocks))]))
+    return "\n\n".join([*parts, page.prose(document.answer, "heading")]) + "\n"
+
+
+class _Page:
+    def __init__(self, width: int, colour: bool) -> None:
+        self._width, self._colour = width, colour
+
+    def prose(self, text: str, tone: str = "plain", indent: str = "", hanging: str = "") -> str:
+        lines = _wrap(text, self._width - len(hanging))
+        return "\n".join((hanging if index else indent) + self._paint(line, tone) for index, line in enumerate(lines))
+
+    def block(self, block: Block) -> Iterator[str]:
+        match block:
+            case Paragraph(text, tone):
+                yield self.prose(text, tone)
+            case Bullets(items):
+                yield from (self.prose(item, indent="  ", hanging="    ") for item in items)
+            case Code(text):
+                yield textwrap.indent(printable(text), "  ")
+            case Table():
+                yield from self._table(block)
+
+    def _table(self, table: Table) -> Iterator[str]:
+        widths = _column_widths(table, self._width - len(_GAP))
+        yield from self._row([Cell(column.title) for column in table.columns], table, widths)
+        yield _GAP + self._paint(_GAP.join("-" * width for width in widths), "muted")
+        for group in table.groups:
+            if group.title:
+                yield self.prose(group.title, "heading", hanging="    ")
+            for cells in group.rows:
+                yield from self._row(cells, table, widths)
+
+    def _row(self, cells: Sequence[Cell], table: Table, widths: Sequence[int]) -> Iterator[str]:
+        wrapped = [_wrap(cell.text, width) for cell, width in zip(cells, widths, strict=True)]
+        for texts in zip_longest(*wrapped, fillvalue=""):
+            line = ""
+            for text, cell, column, width in zip(texts, cells, table.columns, widths, strict=True):
+                padding, painted = " " * (width - cell_len(text)), self._paint(text, cell.tone)
+                line += _GAP + (padding + painted if column.numeric else painted + padding)
+            yield line.rstrip()
+
+    def _paint(self, text: str, tone: str) -> str:
+        return Style.parse(_STYLES[tone]).render(text) if self._colour and tone in _STYLES else text
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, break_on_hyphens=False)
+
+
+def _column_widths(table: Table, room: int) -> list[int]:
+    """Natural widths, narrowed until they fit: first between words, then within them. Numbers stay whole."""
+    widths, whole_words, least = [], [], []
+    for index, column in enumerate(table.columns):
+        texts = [printable(cells[index].text) for group in table.groups for cells in group.rows]
+        title = printable(column.title)
+        unbroken = max(map(cell_len, texts), default=0) if column.numeric else 0
+        words = (cell_len(word) for text in (title, *texts) for word in text.split())
+        widths.append(max(1, *map(cell_len, (title, *texts))))
+        whole_words.append(max(1, unbroken, *words))
+        least.append(max(unbroken, _NARROWEST_TEXT))
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - room
+    headings_only = [
+        floor if column.numeric else width
+        for column, floor, width in zip(table.columns, whole_words, widths, strict=True)
+    ]
+    for floors in (headings_only, whole_words, least):
+        while (
+            excess > 0
+            and (slack := [width - floor for width, floor in zip(widths, floors, strict=True)])
+            and max(slack) > 0
+        ):
+            widths[slack.index(max(slack))] -= 1
+            excess -= 1
+    return widths

@@ -1,0 +1,128 @@
+"""How figures, sides, cases and verdicts are written, alike in every format."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from vmtune.measure.results import Execution, Histogram, Pairs, Results, Series, Skip, Value, pairs
+from vmtune.measure.statistics import Interval
+from vmtune.measure.verdicts import Verdict
+from vmtune.report.document import Cell, Tone
+
+EXECUTIONS: dict[Execution, str] = {
+    "bare-metal": "bare metal",
+    "kvm": "KVM",
+    "nested-kvm": "nested KVM",
+    "virtual-machine": "a virtual machine",
+    "emulated": "emulation",
+}
+VERDICT_TONES: dict[Verdict | None, Tone] = {
+    Verdict.BETTER: "good",
+    Verdict.WORSE: "bad",
+    Verdict.WITHIN: "plain",
+    Verdict.INCONCLUSIVE: "warning",
+    None: "muted",
+}
+
+
+def figure(value: float) -> str:
+    """Three significant digits or the whole number, whichever says more."""
+    size = abs(value)
+    if size >= 1e12 or 0 < size < 1e-4:
+        return f"{value:.2e}"
+    if size >= 100 or size == 0:
+        return f"{value:,.0f}"
+    return f"{value:.{2 - math.floor(math.log10(size))}f}"
+
+
+def ratio_text(value: float) -> str:
+    return f"{value:.3f}" if 0.01 <= value < 10 else figure(value)
+
+
+def interval_text(interval: Interval | None) -> str:
+    return f"{ratio_text(interval.low)} to {ratio_text(interval.high)}" if interval else ""
+
+
+def percent(fraction: float) -> str:
+    """A measured fraction: `3.2%`, and never `-0.0%`."""
+    return f"{fraction:z.1%}" if abs(fraction) < 10 else f"{figure(100 * fraction)}%"
+
+
+def limit_text(fraction: float) -> str:
+    """A fraction as the user gave it: `2%`, `0.5%`."""
+    return f"{100 * fraction:g}%"
+
+
+def change_text(ratio: float) -> str:
+    """`8.2% lower`, `31.0% higher`, `4.20 times as high`."""
+    if ratio >= 2:
+        return f"{figure(ratio)} times as high"
+    return f"{percent(abs(ratio - 1))} {'lower' if ratio < 1 else 'higher'}"
+
+
+def verdict_cell(verdict: Verdict | None, tolerance: float) -> Cell:
+    text = f"within {limit_text(tolerance)}" if verdict is Verdict.WITHIN else verdict or ""
+    return Cell(str(text), VERDICT_TONES[verdict])
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    """`a, b and c`."""
+    shown = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def assignments(values: Mapping[str, Value]) -> str:
+    """`threads=1 stores=nt`."""
+    return " ".join(f"{key}={value_text(value)}" for key, value in values.items())
+
+
+def value_text(value: Value) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def side_marks(results: Results, name: str) -> list[str]:
+    """What keeps a side's figures from being those of a tuned guest on hardware."""
+    side = results.sides[name]
+    marks = ("simulated" if results.simulated else "", "emulated" if side.execution == "emulated" else "", side.caveat)
+    return [mark for mark in marks if mark]
+
+
+def side_label(results: Results, name: str) -> str:
+    """A side's name, which never appears without its marks."""
+    marks = side_marks(results, name)
+    return f"{name} ({', '.join(marks)})" if marks else name
+
+
+def metric_name(series: Series) -> str:
+    """`triad`, or `iops cpu=3`."""
+    return f"{series.metric} {assignments(series.labels)}".rstrip()
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit and unit.lower() != name.partition(" ")[0].lower() else name
+
+
+class CaseNames:
+    """Names each case by its benchmark and the parameters that tell it from the others."""
+
+    def __init__(self, cases: Iterable[Series | Histogram | Skip]) -> None:
+        seen: dict[str, set[Pairs]] = defaultdict(set)
+        for case in cases:
+            seen[case.bench].add(pairs(case.params))
+        self._shared = {bench: set.intersection(*map(set, variants)) for bench, variants in seen.items()}
+
+    def case(self, case: Series | Histogram | Skip) -> str:
+        shared = self._shared.get(case.bench, set())
+        telling = {key: value for key, value in case.params.items() if (key, value) not in shared}
+        return f"{case.bench} {assignments(telling)}".rstrip()
+
+    def metric(self, series: Series) -> str:
+        return f"{self.case(series)} {metric_name(series)}"
+
+    def shared(self) -> dict[str, str]:
+        """By benchmark, the parameters that the names leave out."""
+        return {bench: assignments(dict(sorted(common))) for bench, common in self._shared.items() if common}
