@@ -56,8 +56,7 @@ static void send_paced(struct publisher *publisher, double rate, uint64_t deadli
     do {
         uint64_t due = schedule_time(&schedule, ++number);
         while ((now = clock_ticks()) < due)
-            if (publisher->wait == WAIT_YIELD)
-                wait_once(WAIT_YIELD);
+            yield_if_asked(publisher->wait);
         send_messages(publisher, 1, due);
     } while (now < deadline);
 }

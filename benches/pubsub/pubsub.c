@@ -6,14 +6,13 @@
 #include "runtime/report.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-enum { SMALLEST_MESSAGE = 25, FEWEST_SLOTS = 4, MOST_WORK = 1000000, LONGEST_MS = 3600000 };
+enum { FEWEST_SLOTS = 4, MOST_WORK = 1000000 };
 
 static struct message_format read_format(struct args *args, bool paced)
 {
     struct message_format format = {
-        .words = message_words(args_number(args, "size", 64, SMALLEST_MESSAGE, LARGEST_MESSAGE)),
+        .words = args_message_words(args, 64),
         .header_only = args_choice(args, "payload", "full|header-only"),
         .stamped = paced,
         .commit_in_record = args_choice(args, "commit", "head|record"),
@@ -28,7 +27,7 @@ static struct session open_session(struct args *args, const struct cpu_list *cpu
 {
     struct session session = {
         .rate = args_number(args, "rate", 0, 0, 1000000000),
-        .ms = args_number(args, "ms", 500, 1, LONGEST_MS),
+        .ms = args_number(args, "ms", 500, 1, LONGEST_RUN_MS),
         .warmup = args_number(args, "warmup", 100000, 0, 1000000000),
         .work = args_number(args, "work", 0, 0, MOST_WORK),
         .slow = args_number(args, "slow", 0, 0, MOST_WORK),
@@ -54,10 +53,8 @@ static struct session open_session(struct args *args, const struct cpu_list *cpu
 static void run_processes(const struct session *session, const struct cpu_list *cpus)
 {
     struct crew_member members[MAX_CREW] = {{"publisher", cpus->ids[0], 0, publish}};
-    for (int i = 1; i < cpus->count; i++) {
-        members[i] = (struct crew_member){.cpu = cpus->ids[i], .index = i - 1, .job = subscribe};
-        snprintf(members[i].name, sizeof members[i].name, "subscriber %hhu", (unsigned char)i);
-    }
+    for (int i = 1; i < cpus->count; i++)
+        members[i] = crew_numbered("subscriber", i - 1, cpus->ids[i], subscribe);
     crew_run(members, cpus->count, session);
 }
 

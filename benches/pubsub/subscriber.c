@@ -1,23 +1,8 @@
 #include "pubsub/session.h"
 
-#include "runtime/clock.h"
+#include "ring/schedule.h"
 
 #include <string.h>
-
-static void receive_flat_out(struct log_reader *reader, uint64_t work, enum wait_mode wait)
-{
-    for (;;) {
-        struct message_run run = log_peek(reader, reader->log.batch);
-        if (run.count > 0) {
-            log_check(reader, &run, work);
-            log_consume(reader, run.count);
-        } else if (log_idle(reader)) {
-            return;
-        } else {
-            wait_once(wait);
-        }
-    }
-}
 
 static inline void record_latency(struct subscriber_result *result, uint64_t due, uint64_t now)
 {
@@ -27,8 +12,7 @@ static inline void record_latency(struct subscriber_result *result, uint64_t due
         result->negative++;
 }
 
-/* A message has arrived once all of it has been checked. Polls without pausing, which adds delay.
- */
+/* A message has arrived once all of it has been checked. */
 static void receive_timed(struct log_reader *reader, const struct session *session, uint64_t work,
                           struct subscriber_result *result)
 {
@@ -42,8 +26,8 @@ static void receive_timed(struct log_reader *reader, const struct session *sessi
             log_consume(reader, 1);
         } else if (log_idle(reader)) {
             return;
-        } else if (session->wait == WAIT_YIELD) {
-            wait_once(WAIT_YIELD);
+        } else {
+            yield_if_asked(session->wait);
         }
     }
 }
@@ -60,7 +44,7 @@ void subscribe(const struct crew_member *member, const void *context)
     memset(result, 0, sizeof *result); /* Takes the page faults before the clock starts. */
     barrier_wait(&shared->ready, session->log.readers + 1, WAIT_YIELD);
     if (session->rate == 0) {
-        receive_flat_out(&reader, work, session->wait);
+        log_drain(&reader, 1, work, session->wait);
         return;
     }
     result->clock_reversals = answer_clock_probe(&shared->probes[member->index], session->wait);

@@ -4,11 +4,19 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+struct crew_member crew_numbered(const char *role, int index, int cpu, crew_job *job)
+{
+    struct crew_member member = {.cpu = cpu, .index = index, .job = job};
+    snprintf(member.name, sizeof member.name, "%s %d", role, index + 1);
+    return member;
+}
 
 static pid_t start(const struct crew_member *member, const void *context)
 {

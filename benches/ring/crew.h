@@ -8,11 +8,17 @@
 
 enum { MAX_CREW = 72 };
 
+struct crew_member;
+typedef void crew_job(const struct crew_member *member, const void *context);
+
 struct crew_member {
     char name[16]; /* As errors and `ps` show it. */
     int cpu;
     int index; /* Among those with the same job, from 0. */
-    void (*job)(const struct crew_member *, const void *context);
+    crew_job *job;
 };
 
 void crew_run(const struct crew_member *members, int count, const void *context);
+
+/* A member named for its role and its number from 1, such as "store 2". */
+struct crew_member crew_numbered(const char *role, int index, int cpu, crew_job *job);

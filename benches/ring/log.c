@@ -89,3 +89,23 @@ bool log_confirm_end(struct log_reader *reader, uint64_t end)
              reader->next.position + 1);
     return false;
 }
+
+void log_drain(struct log_reader *readers, int count, uint64_t work, enum wait_mode wait)
+{
+    for (int ended = 0; ended < count;) {
+        uint64_t received = 0;
+        ended = 0;
+        for (struct log_reader *reader = readers; reader < readers + count; reader++) {
+            struct message_run run = log_peek(reader, reader->log.batch);
+            if (run.count == 0) {
+                ended += log_idle(reader);
+                continue;
+            }
+            log_check(reader, &run, work);
+            log_consume(reader, run.count);
+            received += run.count;
+        }
+        if (received == 0)
+            wait_once(wait);
+    }
+}

@@ -87,6 +87,9 @@ void log_close(const struct log_writer *writer);
 /* Returns once every reader has finished with all that was written. */
 void log_wait_for_readers(const struct log_writer *writer, enum wait_mode wait);
 
+/* Reads and checks each log in turn, until all have ended. */
+void log_drain(struct log_reader *readers, int count, uint64_t work, enum wait_mode wait);
+
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

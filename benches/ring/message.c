@@ -4,6 +4,13 @@
 
 #include <inttypes.h>
 
+size_t args_message_words(struct args *args, uint64_t fallback)
+{
+    uint64_t bytes = args_number(args, "size", fallback, SMALLEST_MESSAGE, LARGEST_MESSAGE);
+    uint64_t lines = (bytes + MESSAGE_ALIGNMENT - 1) / MESSAGE_ALIGNMENT;
+    return lines * MESSAGE_ALIGNMENT / sizeof(uint64_t);
+}
+
 const struct message_loops *message_loops(void)
 {
 #ifdef __x86_64__

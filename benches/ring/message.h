@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include "runtime/args.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,7 +15,7 @@
 
 #define WORD_STEP UINT64_C(0x9e3779b97f4a7c15)
 
-enum { MESSAGE_ALIGNMENT = 64, HEADER_WORDS = 2, LARGEST_MESSAGE = 1 << 20 };
+enum { MESSAGE_ALIGNMENT = 64, HEADER_WORDS = 2, SMALLEST_MESSAGE = 25, LARGEST_MESSAGE = 1 << 20 };
 
 struct message_format {
     size_t words;          /* of the whole slot, whose padding is written and checked too */
@@ -46,11 +48,8 @@ const struct message_loops *message_loops(void);
 _Noreturn void message_reject(const struct message_format *, const struct message_run *,
                               const char *reader);
 
-static inline size_t message_words(uint64_t bytes)
-{
-    uint64_t lines = (bytes + MESSAGE_ALIGNMENT - 1) / MESSAGE_ALIGNMENT;
-    return lines * MESSAGE_ALIGNMENT / sizeof(uint64_t);
-}
+/* Reads size=BYTES, and gives the words of the whole cache lines that hold so much. */
+size_t args_message_words(struct args *args, uint64_t fallback);
 
 static inline size_t message_bytes(const struct message_format *format)
 {

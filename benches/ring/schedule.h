@@ -2,6 +2,9 @@
 #pragma once
 
 #include "runtime/clock.h"
+#include "runtime/wait.h"
+
+enum { LONGEST_RUN_MS = 24 * 3600 * 1000 };
 
 struct schedule {
     uint64_t start; /* In ticks, as is the interval. */
@@ -34,4 +37,11 @@ static inline uint64_t schedule_time(const struct schedule *schedule, uint64_t n
 static inline uint64_t schedule_due(const struct schedule *schedule, uint64_t now)
 {
     return (uint64_t)((double)(now - schedule->start) / schedule->interval);
+}
+
+/* A turn of a timed loop, where a pause instruction would add to the delay being measured. */
+static inline void yield_if_asked(enum wait_mode wait)
+{
+    if (wait == WAIT_YIELD)
+        wait_once(wait);
 }

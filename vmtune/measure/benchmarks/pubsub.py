@@ -1,0 +1,117 @@
+"""Messages from one publisher to its subscribers, through a log in shared memory."""
+
+from collections.abc import Iterator
+
+from vmtune.errors import InputError
+from vmtune.measure.benchmarks.case import Argument, Case, Cpus
+from vmtune.measure.benchmarks.definition import Benchmark, Request
+from vmtune.measure.benchmarks.machine import PLACEMENTS, Machine
+from vmtune.measure.benchmarks.parameters import PAGES, Count, Parameter, Size, duration
+from vmtune.measure.benchmarks.ring import NEAREST_FIRST, WAIT, message_size, nearest_cpus, slot_bytes
+
+FEWEST_SLOTS = 4
+MOST_WORK = 1_000_000
+PROCESS_KIB = 512
+
+
+def resolve(request: Request, machine: Machine) -> Iterator[Case]:
+    slots = _slots(request)
+    if (request.word("payload"), request.word("buffer")) == ("header-only", "copy"):
+        raise InputError("pubsub: payload=header-only leaves nothing for buffer=copy to copy", "Drop one of the two.")
+    placement, cpus = _place(request, machine)
+    rate = request.number("rate")
+    numbers = {key: request.number(key) for key in ("size", "log", "work", "slow")} | {
+        "rate": rate,
+        "ms": request.number("time", machine.effort(500, 200, 100)),
+        "warmup": request.number("warmup", slots),
+    }
+    arguments: dict[str, Argument] = {"cpus": Cpus(cpus), **numbers}
+    arguments |= {key: request.word(key) for key in ("send", "buffer", "payload", "commit", "wait", "pages")}
+    if arguments["commit"] == "auto":
+        arguments["commit"] = "record" if rate else "head"
+    log_kib = -(-numbers["log"] // 1024)
+    message_ns = (numbers["work"] + numbers["slow"] + numbers["size"] / 8) * (10 if machine.emulated else 0.5)
+    yield Case(
+        bench="pubsub",
+        params=request.params(placement=placement),
+        arguments=arguments,
+        memory_kib=log_kib + 2048 + PROCESS_KIB * len(cpus),
+        seconds=0.05 + numbers["ms"] / 1000 + (numbers["warmup"] + slots) * message_ns / 1e9,
+        hugepages=machine.hugepages(request.word("pages"), log_kib),
+    )
+
+
+def _slots(request: Request) -> int:
+    slot = slot_bytes(request.number("size"))
+    if request.number("log") < FEWEST_SLOTS * slot:
+        raise InputError(
+            f"pubsub: a log of {request.number('log')} bytes holds fewer than {FEWEST_SLOTS} messages",
+            f"Give log={FEWEST_SLOTS * slot} or more.",
+        )
+    return request.number("log") // slot
+
+
+def _place(request: Request, machine: Machine) -> tuple[str, tuple[int, ...]]:
+    """The CPUs, the publisher's first, and the name of the worst placement among them."""
+    placement, subscribers = request.word("placement"), request.number("subscribers")
+    if placement != "auto":
+        return placement, machine.place(placement, subscribers)
+    cpus = nearest_cpus(machine, 1 + subscribers, request.word("wait"))
+    if len(set(cpus)) < len(cpus):
+        return "shared", cpus
+    if len(set(map(machine.core_of, cpus))) < len(cpus):
+        return "siblings", cpus
+    return max((machine.relation(cpus[0], cpu) for cpu in cpus[1:]), key=NEAREST_FIRST.index), cpus
+
+
+BENCHMARK = Benchmark(
+    "pubsub",
+    "Rate and one-way latency of messages between processes, through shared memory.",
+    (
+        message_size("64"),
+        Count(
+            "rate",
+            "max",
+            "Messages a second. A number paces the sends and measures latency.",
+            most=10**9,
+            words=("max",),
+            headline=True,
+        ),
+        Count("subscribers", "1", "Processes that each receive every message.", most=64),
+        Parameter(
+            "placement",
+            "auto",
+            "Where subscribers are, seen from the publisher; auto is the nearest other cores.",
+            words=("auto", *PLACEMENTS),
+            headline=True,
+        ),
+        Count("work", "0", "Turns of an idle loop per message, in every subscriber.", least=0, most=MOST_WORK),
+        Count("slow", "0", "Further turns in the last subscriber, which holds the rest back.", least=0, most=MOST_WORK),
+        Parameter(
+            "send",
+            "blocking",
+            "When the log is full, a send waits or is refused. Either is counted.",
+            words=("blocking", "non-blocking"),
+        ),
+        Parameter(
+            "buffer", "zero-copy", "Build each message in the log, or copy it there.", words=("zero-copy", "copy")
+        ),
+        Parameter(
+            "payload", "full", "Write and check every byte, or only the first 16.", words=("full", "header-only")
+        ),
+        Parameter(
+            "commit",
+            "auto",
+            "Subscribers watch a separate head, or a word in the record; auto is head flat out and record when paced.",
+            words=("auto", "head", "record"),
+        ),
+        Count(
+            "warmup", "auto", "Messages before the clock starts; auto is one lap.", least=0, most=10**9, words=("auto",)
+        ),
+        duration("How long to send for; auto is 500ms."),
+        Size("log", "4M", "The size of the log.", least=256, most=2**30),
+        WAIT,
+        PAGES,
+    ),
+    resolve,
+)
