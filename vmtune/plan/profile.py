@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 1
-MAX_GUESTS = 20_000
+from vmtune.common.limits import MAX_CPUS, MAX_GUESTS
+from vmtune.common.stored import FORMAT
 
 Count = Annotated[int, Meta(ge=1, le=MAX_GUESTS)]
-Vcpus = Annotated[int, Meta(ge=1, le=65_536)]
-Cores = Annotated[int, Meta(ge=0, le=65_536)]
+Vcpus = Annotated[int, Meta(ge=1, le=MAX_CPUS)]
+Cores = Annotated[int, Meta(ge=0, le=MAX_CPUS)]
 Ratio = Annotated[float, Meta(ge=1, le=100)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
@@ -63,6 +63,7 @@ class Guest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     cache: bool = True
     timers: bool = True
     invariant_tsc: bool = False
+    dedicated_hint: bool = True
     halt_polling: bool = False
     pmu: bool = True
     quiet_kernel: bool = False  # advise guest kernel arguments against jitter
