@@ -1,11 +1,13 @@
 """The step that every reader ends with: turn what it saw into a Host in canonical form."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from vmtune.host.model import CoreKind, Cpu, Host, Node, PagePool
+import msgspec
+
+from vmtune.host.model import CoreKind, Cpu, Device, Host, Node, PagePool
 
 UNKNOWN_ARCH: Final = ""  # `sources` settles it before anyone else sees the host
 
@@ -19,6 +21,8 @@ class RawCpu:
     socket: int | None = None
     node: int | None = None
     kind: CoreKind | None = None
+    capacity: int | None = None  # the scheduler's measure of its speed
+    max_mhz: float | None = None
     caches: dict[int, tuple[Hashable, int | None]] = field(default_factory=dict)  # key and KiB
 
 
@@ -60,6 +64,31 @@ def assemble(arch: str | None, raw_cpus: Sequence[RawCpu], nodes: Sequence[Node]
         hugepages=pools,
         hugepage_sizes_kib=tuple(pool.size_kib for pool in pools) if pools else None,
     )
+
+
+def confine(host: Host, cpus: Collection[int] | None, nodes: Collection[int] | None) -> Host:
+    """The host under a cpuset, which is recorded only where it leaves something out."""
+    allowed = None if not cpus or host.online.issubset(cpus) else tuple(sorted(host.online.intersection(cpus)))
+    allowed_nodes = None
+    if nodes and not set(host.memory_nodes).issubset(nodes):
+        allowed_nodes = tuple(node.id for node in host.nodes if node.id in nodes)
+    return msgspec.structs.replace(host, allowed=allowed, allowed_nodes=allowed_nodes)
+
+
+def locate(host: Host, device: Device, cpus: Collection[int] | None) -> Device:
+    """The device beside these CPUs. Where firmware names no node, CPUs that lie on one node do."""
+    local = tuple(sorted(host.online.intersection(cpus or ())))
+    node = device.node if device.node in host.node_by_id else None
+    if node is None and len(nodes := {host.cpu_by_id[cpu].node for cpu in local}) == 1:
+        node = nodes.pop()
+    return msgspec.structs.replace(device, node=node, local_cpus=local or None)
+
+
+def with_empty_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """libvirt and hwloc leave out a size of zero, so beside a known size an absent one is zero."""
+    if all(node.memory_kib is None for node in nodes):
+        return list(nodes)
+    return [msgspec.structs.replace(node, memory_kib=node.memory_kib or 0) for node in nodes]
 
 
 def _total(parts: Sequence[int | None]) -> int | None:

@@ -1,15 +1,71 @@
 """Read a host from wherever the user has it; the kind of source is found from its content."""
 
+import io
+import logging
+import os
 from pathlib import Path
 
 import msgspec
 
+from vmtune.common.files import display_name, read_bytes
+from vmtune.common.spelling import suggest
+from vmtune.common.text import decode_text, excerpt
+from vmtune.errors import InputError
+from vmtune.host.archive import HEAD_BYTES, ArchiveTree, is_archive
+from vmtune.host.assembly import UNKNOWN_ARCH
+from vmtune.host.documents import parse_host
 from vmtune.host.examples import example_host
+from vmtune.host.filetree import FileTree, FolderTree, captured_root, live_tree
+from vmtune.host.identity import ARCHITECTURES, canonical_arch
 from vmtune.host.model import Host
+from vmtune.host.sysfs import read_sysfs
+from vmtune.host.validation import validated
+
+log = logging.getLogger(__name__)
+
+_EXAMPLE = "example:"
 
 
 def read_host(source: str | None = None, arch: str | None = None) -> Host:
-    """This machine (None), `example:NAME`, `-`, or a file or folder of any supported kind."""
-    if source is not None and source.startswith("example:"):
-        return example_host(source.removeprefix("example:"))
-    return msgspec.json.decode(Path(str(source)).read_bytes(), type=Host)
+    """This machine (None), `example:NAME`, `-`, or a file or folder of any supported kind.
+
+    `arch` serves where the source does not say.
+    """
+    return read_host_and_tree(source, arch)[0]
+
+
+def read_host_and_tree(source: str | None = None, arch: str | None = None) -> tuple[Host, FileTree | None]:
+    """The host and, for this machine or a capture, its /proc and /sys."""
+    if source is not None and source.startswith(_EXAMPLE):
+        return _with_arch(example_host(source.removeprefix(_EXAMPLE)), arch, source), None
+    origin = "this machine" if source is None else display_name(source)
+    content = live_tree() if source is None else _open(source, origin)
+    if isinstance(content, FileTree):
+        return _with_arch(validated(read_sysfs(content), origin), arch, origin), content
+    return _with_arch(validated(parse_host(decode_text(content, origin), origin), origin), arch, origin), None
+
+
+def _open(source: str, origin: str) -> FileTree | bytes:
+    if source != "-" and os.path.isdir(source):
+        return captured_root(FolderTree(Path(source).resolve(), origin))
+    if source != "-" and os.path.isfile(source) and os.access(source, os.R_OK):
+        with open(source, "rb") as file:  # a sosreport is too large to hold in memory
+            if is_archive(file.read(HEAD_BYTES)):
+                file.seek(0)
+                return captured_root(ArchiveTree(file, origin))
+    data = read_bytes(source)
+    return captured_root(ArchiveTree(io.BytesIO(data), origin)) if is_archive(data) else data
+
+
+def _with_arch(host: Host, typed: str | None, origin: str) -> Host:
+    arch = canonical_arch(typed) if typed else None
+    if arch is not None and arch not in ARCHITECTURES:
+        raise InputError(f"{excerpt(arch)} is not a known architecture", suggest(arch, ARCHITECTURES))
+    if host.arch == UNKNOWN_ARCH and arch is None:
+        log.warning("%s does not give the architecture, so x86_64 is assumed; --arch sets another", origin)
+        arch = "x86_64"
+    if arch is None:
+        return host
+    if host.arch != UNKNOWN_ARCH and host.arch.removesuffix("le") != arch.removesuffix("le"):
+        raise InputError(f"{origin} is {host.arch}, not {arch}", "Leave out --arch: it serves where a source lacks it.")
+    return msgspec.structs.replace(host, arch=arch)

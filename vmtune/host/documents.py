@@ -1,0 +1,66 @@
+"""Find the kind of a host's description from its text, and hand it to that kind's reader."""
+
+import re
+
+import msgspec
+
+from vmtune.common.safe_xml import parse_xml
+from vmtune.common.text import blank_prompts
+from vmtune.errors import InputError
+from vmtune.host.capabilities import read_capabilities
+from vmtune.host.hwloc import read_hwloc
+from vmtune.host.lscpu import read_lscpu
+from vmtune.host.lscpu_table import decode_json_rows, text_rows
+from vmtune.host.model import Host
+from vmtune.host.snapshot import parse_snapshot
+
+_ACCEPTED = (
+    "On that machine, save the output of `vmtune host --format json`, `virsh capabilities`,"
+    " `lstopo --of xml` or `lscpu -e`."
+)
+_XML_READERS = {"capabilities": read_capabilities, "topology": read_hwloc}
+_OTHER_XML = {"domain": "a guest's domain XML", "domainCapabilities": "domain capabilities (for --domcaps)"}
+_MARKUP = re.compile(r"^[ \t]*(<[?!A-Za-z]|\{)", re.MULTILINE)
+_SUMMARY_LINE = re.compile(r"[:\uff1a][ \t]*(x86_64|i686|aarch64|ppc64(le)?|s390x|riscv64)[ \t]*$", re.MULTILINE)
+
+
+def parse_host(text: str, origin: str) -> Host:
+    body = blank_prompts(text)
+    if not body.strip():
+        raise InputError(f"{origin} is empty", _ACCEPTED)
+    if markup := _MARKUP.search(body):
+        return _from_json(body[markup.start() :], origin) if markup[1] == "{" else _from_xml(text, origin)
+    if rows := text_rows(body, origin):
+        return read_lscpu(rows, origin)
+    if _SUMMARY_LINE.search(body):
+        raise _summary_refused(origin)
+    raise InputError(f"{origin} is not a description of a host, or is cut short", _ACCEPTED)
+
+
+def _from_xml(text: str, origin: str) -> Host:
+    root = parse_xml(text, origin)
+    tag = str(root.tag)
+    if tag not in _XML_READERS:
+        raise InputError(f"{origin} holds {_OTHER_XML.get(tag, f'<{tag}>')}, not a host", _ACCEPTED)
+    return _XML_READERS[tag](root, origin)
+
+
+def _from_json(text: str, origin: str) -> Host:
+    try:
+        keys = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        if "lscpu" in keys:
+            raise _summary_refused(origin)
+        if "cpus" not in keys:
+            raise InputError(f"{origin} is JSON, but not a description of a host", _ACCEPTED)
+        if keys.keys() & {"format", "arch"}:
+            return parse_snapshot(text, origin)
+        return read_lscpu(decode_json_rows(text, origin), origin)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{origin} is cut short or is not valid JSON: {error}", _ACCEPTED) from None
+
+
+def _summary_refused(origin: str) -> InputError:
+    return InputError(
+        f"{origin} is lscpu's summary, which does not say which CPUs share a core",
+        "Save the output of `lscpu -e` instead, or better that of `vmtune host --format json`.",
+    )

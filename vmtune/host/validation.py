@@ -1,0 +1,55 @@
+"""What must hold for any host, whichever reader it came from."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+from vmtune.common.limits import MAX_CPUS, MAX_SIZE_KIB
+from vmtune.errors import InputError
+from vmtune.host.model import Host
+
+
+def validated(host: Host, origin: str) -> Host:
+    if not host.cpus:
+        raise InputError(f"{origin} describes no online CPU", "Save the host's description again.")
+    for check in (_numbering, _references, _sizes):
+        for problem in check(host):
+            raise InputError(f"{origin} {problem}", "Save the host's description again, whole and unedited.")
+    return host
+
+
+def _numbering(host: Host) -> Iterator[str]:
+    for noun, ids in (("CPU", [cpu.id for cpu in host.cpus]), ("node", [node.id for node in host.nodes])):
+        for number, count in Counter(ids).items():
+            if not 0 <= number < MAX_CPUS:
+                yield f"has a {noun} {number}, outside the limit of 0 to {MAX_CPUS - 1}"
+            if count > 1:
+                yield f"lists {noun} {number} twice"
+        if any(first > second for first, second in pairwise(ids)):
+            yield f"lists its {noun}s out of order"
+
+
+def _references(host: Host) -> Iterator[str]:
+    for cpu in host.cpus:
+        if cpu.node is not None and cpu.node not in host.node_by_id:
+            yield f"puts CPU {cpu.id} on node {cpu.node}, which it does not list"
+        if cpu.socket != host.core_of[cpu.id].socket:
+            yield f"puts the threads of CPU {cpu.id}'s core on different sockets"
+    for device in host.devices or ():
+        if device.node is not None and device.node not in host.node_by_id:
+            yield f"puts device {device.address} on node {device.node}, which it does not list"
+        if not host.online.issuperset(device.local_cpus or ()):
+            yield f"puts device {device.address} beside CPUs that are not online"
+    if not host.usable:
+        yield "allows guests none of its online CPUs"
+
+
+def _sizes(host: Host) -> Iterator[str]:
+    pools = [pool for owner in (*host.nodes, host) for pool in owner.hugepages or ()]  # type: ignore[attr-defined]
+    amounts = [host.memory_kib, *(node.memory_kib for node in host.nodes), *(pool.total for pool in pools)]
+    for amount in filter(None, amounts):
+        if not 0 <= amount <= MAX_SIZE_KIB:
+            yield f"has an impossible amount of memory or pages, {amount}"
+    for size in (*(pool.size_kib for pool in pools), *(host.hugepage_sizes_kib or ())):
+        if size <= 0 or size.bit_count() != 1:
+            yield f"has an impossible page size of {size} KiB"
