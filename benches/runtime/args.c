@@ -1,5 +1,6 @@
 #include "args.h"
 
+#include "clock.h"
 #include "report.h"
 
 #include <inttypes.h>
@@ -71,6 +72,11 @@ uint64_t args_number(struct args *args, const char *key, uint64_t fallback, uint
         refuse("%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", key, min, max,
                text);
     return number;
+}
+
+uint64_t args_duration(struct args *args, uint64_t fallback_ms)
+{
+    return args_number(args, "ms", fallback_ms, 1, 24 * 3600 * 1000) * NS_PER_MS;
 }
 
 int args_choice(struct args *args, const char *key, const char *choices)

@@ -26,6 +26,9 @@ const char *args_text(struct args *args, const char *key, const char *fallback);
 uint64_t args_number(struct args *args, const char *key, uint64_t fallback, uint64_t min,
                      uint64_t max);
 
+/* Nanoseconds, from the key `ms`. */
+uint64_t args_duration(struct args *args, uint64_t fallback_ms);
+
 /* The value's position in `choices`, written "first|second"; 0 where the key is absent. */
 int args_choice(struct args *args, const char *key, const char *choices);
 

@@ -74,7 +74,8 @@ static void map_ordinary(struct region *region)
     bool transparent = region->backing.pages == PAGES_TRANSPARENT;
     size_t page = transparent ? transparent_page_bytes() : base_page_bytes();
     region->bytes = round_up(region->bytes, page);
-    void *room = mmap(NULL, region->bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *room =
+        mmap(NULL, region->bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         fail_errno("cannot map %zu MiB", region->bytes >> 20);
     region->base = mmap((void *)round_up((uintptr_t)room + 1, page), region->bytes,

@@ -68,6 +68,8 @@ def _expand_suite(path: Path, within: tuple[Path, ...]) -> Iterator[Request | Su
         raise InputError(f"it includes itself, or suites nest past {MAX_SUITE_DEPTH} levels", "Remove that entry.")
     try:
         yield from _expand(suite.benchmarks, path.parent, (*within, path.resolve()))
+        for table in suite.tables:
+            table.cases()  # a slip in a table must show before the run, not after it
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.hint) from None
     yield from suite.tables

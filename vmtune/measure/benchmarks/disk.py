@@ -14,7 +14,7 @@ CHUNK_BYTES = 2**20
 
 
 def provide_disk(disk: Disk, folder: Path) -> Path:
-    """The path to read. A file of ours is made once in `folder`, which must be on a disk and is the caller's to clear."""
+    """The path to read. Our own file is made once in `folder`, which must be on a disk. The caller removes it."""
     if disk.path is not None:
         return disk.path
     path = folder / f"io-{disk.size_kib}.img"

@@ -1,0 +1,161 @@
+/* Direct random reads of a file or block device, from each CPU in turn. It never writes. */
+#include "engine.h"
+
+#include "runtime/benchmark.h"
+#include "runtime/clock.h"
+#include "runtime/memory.h"
+#include "runtime/random.h"
+#include "runtime/report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum { SECTOR = 512 };
+enum engine_choice { ANY_ENGINE, URING_ONLY, AIO_ONLY };
+
+struct job {
+    const char *path;
+    struct read_setup setup;
+    enum engine_choice choice;
+    const struct engine *engine;
+    void *queue;
+    bool stamped; /* Each sector of the file begins with its own offset. */
+    uint64_t blocks, seed, offsets[MAX_DEPTH];
+};
+
+static int open_direct(const char *path)
+{
+    struct stat status;
+    struct statfs filesystem;
+    if (stat(path, &status) != 0 || statfs(path, &filesystem) != 0)
+        fail_errno("cannot read %s", path);
+    if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode))
+        fail("%s is neither a file nor a block device", path);
+    if (S_ISREG(status.st_mode) && filesystem.f_type == TMPFS_MAGIC)
+        fail("%s is in memory, not on a disk; name another with file=", path);
+    int fd = open(path, O_RDONLY | O_DIRECT);
+    if (fd < 0)
+        fail_errno("cannot open %s for direct reads", path);
+    return fd;
+}
+
+static uint64_t count_blocks(const struct job *job, uint64_t wanted_bytes)
+{
+    off_t size = lseek(job->setup.fd, 0, SEEK_END);
+    uint64_t needed = wanted_bytes > job->setup.block ? wanted_bytes : job->setup.block;
+    if (size < 0 || (uint64_t)size < needed)
+        fail("%s holds %jd bytes, and %" PRIu64 " are needed", job->path, (intmax_t)size, needed);
+    return (wanted_bytes ? needed : (uint64_t)size) / job->setup.block;
+}
+
+static void open_queue(struct job *job)
+{
+    job->queue = job->engine->open(&job->setup);
+    if (!job->queue && job->choice == ANY_ENGINE) {
+        report_fact("io_uring", "not available: %s", strerror(errno));
+        job->engine = &aio_engine;
+        job->queue = job->engine->open(&job->setup);
+    }
+    if (!job->queue)
+        fail_errno("cannot use %s", job->engine->name);
+    job->choice = job->engine == &aio_engine ? AIO_ONLY : URING_ONLY; /* The same on every CPU. */
+}
+
+static void prepare_read(struct job *job, unsigned slot)
+{
+    job->offsets[slot] = random_below(&job->seed, job->blocks) * job->setup.block;
+    job->engine->prepare(job->queue, slot, job->offsets[slot]);
+}
+
+static void check_read(const struct job *job, struct completion done)
+{
+    uint64_t offset = job->offsets[done.slot], stamp;
+    if (done.result < 0)
+        fail("cannot read %s at %" PRIu64 ": %s%s", job->path, offset, strerror((int)-done.result),
+             done.result == -EINVAL ? "; its sectors may be larger than block=" : "");
+    if ((size_t)done.result != job->setup.block)
+        fail("a read of %s at %" PRIu64 " gave %" PRId64 " of %zu bytes", job->path, offset,
+             done.result, job->setup.block);
+    if (!job->stamped)
+        return;
+    memcpy(&stamp, job->setup.buffers + done.slot * job->setup.block, sizeof stamp);
+    if (stamp != offset)
+        fail("a read of %s at %" PRIu64 " gave another block's data", job->path, offset);
+}
+
+/* Keeps the queue full until the time is up, then lets it drain. */
+static double reads_per_second(struct job *job, uint64_t duration_ns)
+{
+    struct completion completions[MAX_DEPTH];
+    uint64_t start = clock_ns(), now = start, reads = 0;
+    unsigned in_flight = job->setup.depth;
+    for (unsigned slot = 0; slot < in_flight; slot++)
+        prepare_read(job, slot);
+    while (in_flight > 0) {
+        unsigned count = job->engine->collect(job->queue, completions);
+        now = clock_ns();
+        reads += count;
+        for (unsigned i = 0; i < count; i++) {
+            check_read(job, completions[i]);
+            if (now - start < duration_ns)
+                prepare_read(job, completions[i].slot);
+            else
+                in_flight--;
+        }
+    }
+    return (double)reads * NS_PER_SECOND / (double)(now - start);
+}
+
+static double measure_cpu(struct job *job, int cpu, uint64_t duration_ns)
+{
+    pin_to_cpu(cpu);
+    struct region buffers = region_map(job->setup.depth * job->setup.block,
+                                       (struct backing){PAGES_TRANSPARENT, .node = LOCAL_NODE});
+    region_touch(&buffers);
+    job->setup.buffers = buffers.base;
+    open_queue(job);
+    reads_per_second(job, duration_ns / 10); /* Wakes the device, or the first CPU seems slow. */
+    double iops = reads_per_second(job, duration_ns);
+    job->engine->close(job->queue);
+    region_unmap(&buffers);
+    return iops;
+}
+
+static void run_io(struct args *args)
+{
+    struct cpu_list cpus = args_cpus(args, "cpus", 1);
+    struct job job = {
+        .path = args_text(args, "file", NULL),
+        .setup.depth = (unsigned)args_number(args, "depth", 32, 1, MAX_DEPTH),
+        .setup.block = args_number(args, "block", 4096, SECTOR, 1 << 20),
+        .choice = args_choice(args, "engine", "auto|io_uring|aio"),
+        .stamped = args_choice(args, "contents", "any|stamped"),
+    };
+    uint64_t bytes = args_number(args, "size", 0, SECTOR, INT64_MAX);
+    uint64_t duration_ns = args_duration(args, 1000);
+    args_finish(args);
+    if (!job.path)
+        refuse("file is required");
+    if (job.setup.block % SECTOR != 0)
+        refuse("block must be a multiple of %d bytes", SECTOR);
+
+    job.engine = job.choice == AIO_ONLY ? &aio_engine : &uring_engine;
+    job.setup.fd = open_direct(job.path);
+    job.blocks = count_blocks(&job, bytes);
+    double sum = 0;
+    for (int i = 0; i < cpus.count; i++) {
+        double iops = measure_cpu(&job, cpus.ids[i], duration_ns);
+        report_metric("iops", iops, "IOPS", HIGHER, LABELS("cpu=%d", cpus.ids[i]));
+        sum += iops;
+    }
+    report_metric("iops", sum / cpus.count, "IOPS", HIGHER, NULL);
+    report_fact("engine", "%s", job.engine->name);
+}
+
+BENCHMARK(io, run_io)
