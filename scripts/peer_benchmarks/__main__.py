@@ -1,0 +1,92 @@
+"""Runs the contests and prints a Markdown table. Exits with 1 if a target is missed, and 3 if a peer did not run."""
+
+import argparse
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from statistics import median
+
+from peer_benchmarks.contest import Contest, Outcome, hold
+from peer_benchmarks.workbench import Workbench
+from vmtune.errors import VmtuneError
+from vmtune.host.sources import read_host
+from vmtune.measure.benchmarks.machine import CannotRun, Machine
+
+log = logging.getLogger(__name__)
+
+Peer = Callable[[Workbench], Iterable[Contest]]
+HEADER = ("Figure", "Ours", "Peer at its best", "Peer's", "Ratio", "Range", "Target", "Result")
+
+
+def find_peers() -> dict[str, Peer]:
+    names = [found.name for found in iter_modules([str(Path(__file__).parent)]) if found.name != "__main__"]
+    modules = {name: import_module(f"peer_benchmarks.{name}") for name in names}
+    return {name: module.contests for name, module in modules.items() if hasattr(module, "contests")}
+
+
+def parse_arguments(peers: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__, epilog="Example: scripts/peers fio")
+    parser.add_argument("peers", nargs="*", metavar="PEER", help=f"{', '.join(peers)}; by default all")
+    parser.add_argument("--rounds", type=int, default=9, help="pairs of runs for each figure (default: 9)")
+    parser.add_argument("--no-install", action="store_true", help="only list what is missing")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.peers).difference(peers):
+        parser.error(f"there is no peer called {min(unknown)}; choose from {', '.join(peers)}")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    return arguments
+
+
+def print_row(cells: Iterable[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def cells_of(outcome: Outcome) -> tuple[str, ...]:
+    contest, ratios = outcome.contest, outcome.ratios
+    return (
+        contest.name,
+        f"{median(outcome.ours):.4g} {contest.unit}",
+        outcome.rival,
+        f"{median(outcome.theirs):.4g} {contest.unit}",
+        f"{median(ratios):.2f}",
+        f"{min(ratios):.2f} to {max(ratios):.2f}",
+        f"{contest.target:g} or {'less' if contest.lower_is_better else 'more'}",
+        "met" if outcome.met else "missed",
+    )
+
+
+def race(name: str, peer: Peer, workbench: Workbench, rounds: int) -> int:
+    """The exit status that this peer earns."""
+    status = 0
+    try:
+        for contest in peer(workbench):
+            log.info("%s: %s", name, contest.name)
+            outcome = hold(contest, rounds)
+            print_row(cells_of(outcome))
+            status = max(status, 0 if outcome.met else 1)
+    except (CannotRun, VmtuneError) as error:
+        log.error("%s did not run: %s", name, error)
+        return 3
+    return status
+
+
+def main() -> int:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    peers = find_peers()
+    arguments = parse_arguments(list(peers))
+    machine = Machine(read_host(None), tuple(sorted(os.sched_getaffinity(0))))
+    print(f"{machine.host.model}, {len(machine.cpus)} CPUs, {arguments.rounds} rounds\n")
+    print_row(HEADER)
+    print_row(["---"] * len(HEADER))
+    with tempfile.TemporaryDirectory(prefix="vmtune-peers-", dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
+        workbench = Workbench(machine, Path(folder))
+        return max(race(name, peers[name], workbench, arguments.rounds) for name in arguments.peers or peers)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,53 @@
+"""Triad against likwid-bench, whose name for that kernel is `stream`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from peer_benchmarks.contest import Contest
+from peer_benchmarks.workbench import Workbench, cpu_list, number_in
+from vmtune.common.text import plural
+from vmtune.errors import RunFailure
+
+LEAST_ARRAY_KIB = 512 * 1024
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # the transparent ones that ours asks for
+NEEDED_FLAGS = {"avx": "avx", "avx512": "avx512f", "fma": "fma", "sve": "sve", "sve512": "sve"}
+
+
+def contests(workbench: Workbench) -> Iterator[Contest]:
+    machine = workbench.machine
+    array_kib = max(LEAST_ARRAY_KIB, 4 * machine.cache_kib(machine.cpus))
+    for stores in ("normal", "nt"):
+        for threads in sorted({1, len(machine.cpus)}):
+            # likwid-bench gives a mean, so ours times one pass rather than taking the best of several.
+            case = workbench.case(f"stream:threads={threads},stores={stores},size={array_kib}K,passes=2")
+            yield Contest(
+                name=f"Triad, {plural(threads, 'thread')}, {'non-temporal' if stores == 'nt' else 'ordinary'} stores",
+                unit="GB/s",
+                ours=partial(workbench.figure, case, "triad", 1e-3),
+                rivals={
+                    f"likwid-bench {kernel}": partial(_triad, workbench, kernel, case.cpus, array_kib)
+                    for kernel in _kernels(workbench, non_temporal=stores == "nt")
+                },
+                target=1.0,
+            )
+
+
+def _kernels(workbench: Workbench, non_temporal: bool) -> Iterator[str]:
+    """Every double-precision one that this processor runs."""
+    flags = workbench.machine.host.flags or ()
+    for kernel in re.findall(r"^stream\w*", workbench.run("likwid-bench", "-a"), re.MULTILINE):
+        words = kernel.split("_")
+        runs_here = all(NEEDED_FLAGS[word] in flags for word in words if word in NEEDED_FLAGS)
+        if runs_here and "sp" not in words and ("mem" in words) == non_temporal:
+            yield kernel
+
+
+def _triad(workbench: Workbench, kernel: str, cpus: tuple[int, ...], array_kib: int) -> float:
+    group = f"N:{3 * array_kib * 1024 // 1000}kB:{len(cpus)}"
+    command = ("taskset", "-c", cpu_list(cpus), "likwid-bench", "-t", kernel, "-W", group, "-i", 10)
+    text = workbench.run(*command, env=HUGE_PAGES)
+    used = sorted(map(int, re.findall(r"Global Thread \d+ running on hwthread (\d+)", text)))
+    if used != sorted(cpus):
+        raise RunFailure(f"likwid-bench ran on CPUs {cpu_list(used)}, not {cpu_list(cpus)}")
+    return number_in(r"MByte/s:\s+([\d.]+)", text) / 1000
