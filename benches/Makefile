@@ -46,26 +46,6 @@ $(stem)-bench: $(bench_objects)
 $(stem)-agent: $(agent_objects)
 	$(call link_program,vmtune-agent,$^)
 
-$(BUILD)/%.o)
-bench_objects := $(bench_sources:%.c=$(BUILD)/%.o)
-
-# Paths with spaces cannot be targets, so the programs are linked on every run.
-.PHONY: all bench agent clean
-all: bench agent
-
-# Linked under another name first: a running copy is never overwritten.
-define link_program
-	@mkdir -p "$(OUT)"
-	$(CC) $(flags) $(CFLAGS) $(link) $(LDFLAGS) -o "$(OUT)/.$(1).$$$$" $(2) -lm \
-		&& mv -f "$(OUT)/.$(1).$$$$" "$(OUT)/$(1)"
-endef
-
-bench: $(bench_objects)
-	$(call link_program,vmtune-bench,$^ $(EXTRA))
-
-agent: $(agent_objects)
-	$(if $^,$(call link_program,vmtune-agent,$^))
-
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(flags) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
