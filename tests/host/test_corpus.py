@@ -9,6 +9,8 @@ from vmtune.errors import InputError
 from vmtune.host.snapshot import parse_snapshot, snapshot_json
 from vmtune.host.sources import read_host
 
+NAME_THEIR_ARCH = ("sysfs.tar.gz", "capabilities.xml")
+
 
 def groups(cpus, key):
     found = defaultdict(list)
@@ -36,7 +38,7 @@ def facts(host, form):
 
 def disagreements(path):
     truth = json.loads(path.with_name("truth.json").read_text())
-    host = read_host(str(path), truth["arch"] if path.name.startswith("lscpu") else None)
+    host = read_host(str(path), None if path.name in NAME_THEIR_ARCH else truth["arch"])
     assert parse_snapshot(snapshot_json(host), "snapshot") == host
     read = json.loads(snapshot_json(host))
     ours, theirs = facts(read, path.name), facts(truth, path.name)

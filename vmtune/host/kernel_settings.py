@@ -154,5 +154,6 @@ def _own_cgroup(tree: FileTree) -> str:
 
 
 def _cpuset_ids(tree: FileTree, folder: str, what: str) -> frozenset[int] | None:
-    names = (f"cpuset.{what}.effective", f"cpuset.effective_{what}", f"cpuset.{what}", what)
+    """cgroup v1 keeps the plain file in step with the parent's, unless it is empty and inherits."""
+    names = (f"cpuset.{what}.effective", f"cpuset.{what}", f"cpuset.effective_{what}", what)
     return next(filter(None, (tree.read_ids(f"{folder}/{name}") for name in names)), None)

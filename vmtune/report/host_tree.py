@@ -114,7 +114,7 @@ def _node(host: Host, node: Node, cores: Sequence[Core]) -> _Branch:
 
 
 def _caches(host: Host, cores: Sequence[Core]) -> list[_Branch]:
-    branches = []
+    branches: list[_Branch] = []
     for l3, members in _split(cores, lambda core: core.l3).items():
         kinds = {core.kind: [other for other in members if other.kind == core.kind] for core in members}
         lists = [_core_list(group) for group in kinds.values()]
