@@ -13,14 +13,14 @@
 
 /* request.c: one line from vmtune. Strings point into the line, and lists end with NULL. */
 struct request {
-	char *type;
-	char *cwd;
-	char *argv[MAX_ITEMS + 1];
-	char *env[MAX_ITEMS + 1];
-	char *modules[MAX_ITEMS + 1];
-	char *hugepages[MAX_ITEMS + 1]; /* each "SIZE_KIB:COUNT", for every node */
-	char *disk;
-	long silence_seconds;
+    char *type;
+    char *cwd;
+    char *argv[MAX_ITEMS + 1];
+    char *env[MAX_ITEMS + 1];
+    char *modules[MAX_ITEMS + 1];
+    char *hugepages[MAX_ITEMS + 1]; /* each "SIZE_KIB:COUNT", for every node */
+    char *disk;
+    long silence_seconds;
 };
 bool parse_request(char *line, struct request *request);
 

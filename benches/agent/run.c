@@ -1,5 +1,4 @@
 /* Runs one program. Its output waits in memory, so the serial port is quiet meanwhile. */
-#define _GNU_SOURCE 1
 #include "agent.h"
 
 #include <errno.h>
@@ -17,170 +16,170 @@
 #define CHUNK 65536
 
 struct capture {
-	int pipe[2];
-	char *bytes;
-	size_t length;
+    int pipe[2];
+    char *bytes;
+    size_t length;
 };
 
 static void make_folders(char *path)
 {
-	for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
-		*slash = 0;
-		mkdir(path, 0755);
-		*slash = '/';
-	}
-	mkdir(path, 0755);
+    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+    mkdir(path, 0755);
 }
 
 static _Noreturn void become(const struct request *go, int out, int err)
 {
-	sigset_t none;
+    sigset_t none;
 
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	setsid();
-	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-	dup2(out, STDOUT_FILENO);
-	dup2(err, STDERR_FILENO);
-	environ = (char **)go->env;
-	make_folders(go->cwd);
-	if (!chdir(go->cwd))
-		execvp(go->argv[0], go->argv);
-	fprintf(stderr, "cannot run %s in the guest: %s\n", go->argv[0], strerror(errno));
-	_exit(127);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setsid();
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(out, STDOUT_FILENO);
+    dup2(err, STDERR_FILENO);
+    environ = (char **)go->env;
+    make_folders(go->cwd);
+    if (!chdir(go->cwd))
+        execvp(go->argv[0], go->argv);
+    fprintf(stderr, "cannot run %s in the guest: %s\n", go->argv[0], strerror(errno));
+    _exit(127);
 }
 
 /* False at the end of the output, and once there is too much of it. */
 static bool capture_more(struct capture *capture)
 {
-	if (capture->length > MAX_OUTPUT)
-		return false;
-	capture->bytes = realloc(capture->bytes, capture->length + CHUNK);
-	if (!capture->bytes)
-		power_off("Out of memory for a program's output");
-	ssize_t count = read(capture->pipe[0], capture->bytes + capture->length, CHUNK);
+    if (capture->length > MAX_OUTPUT)
+        return false;
+    capture->bytes = realloc(capture->bytes, capture->length + CHUNK);
+    if (!capture->bytes)
+        power_off("Out of memory for a program's output");
+    ssize_t count = read(capture->pipe[0], capture->bytes + capture->length, CHUNK);
 
-	if (count > 0)
-		capture->length += (size_t)count;
-	return count > 0;
+    if (count > 0)
+        capture->length += (size_t)count;
+    return count > 0;
 }
 
 static bool overflowed(const struct capture *output)
 {
-	return output[0].length + output[1].length > MAX_OUTPUT;
+    return output[0].length + output[1].length > MAX_OUTPUT;
 }
 
 /* As init, the agent also inherits the program's orphans. */
 static bool reap(int deaths, pid_t program, int *status)
 {
-	struct signalfd_siginfo death;
-	pid_t ended;
+    struct signalfd_siginfo death;
+    pid_t ended;
 
-	if (read(deaths, &death, sizeof death) < 0)
-		return false;
-	while ((ended = waitpid(-1, status, WNOHANG)) > 0)
-		if (ended == program)
-			return true;
-	return false;
+    if (read(deaths, &death, sizeof death) < 0)
+        return false;
+    while ((ended = waitpid(-1, status, WNOHANG)) > 0)
+        if (ended == program)
+            return true;
+    return false;
 }
 
 static int watch(pid_t program, int deaths, struct capture *output)
 {
-	struct pollfd watched[] = {
-		{output[0].pipe[0], POLLIN, 0},
-		{output[1].pipe[0], POLLIN, 0},
-		{channel_descriptor(), POLLIN, 0},
-		{deaths, POLLIN, 0},
-	};
-	int status = 0;
+    struct pollfd watched[] = {
+        {output[0].pipe[0], POLLIN, 0},
+        {output[1].pipe[0], POLLIN, 0},
+        {channel_descriptor(), POLLIN, 0},
+        {deaths, POLLIN, 0},
+    };
+    int status = 0;
 
-	while (!overflowed(output)) {
-		if (poll(watched, 4, channel_patience_left_ms()) <= 0)
-			continue;
-		for (int i = 0; i < 2; i++)
-			if (watched[i].revents && !capture_more(&output[i]))
-				watched[i].fd = -1;
-		if (watched[2].revents)
-			for (channel_receive(); channel_next_line();)
-				; /* only pings come during a run */
-		if (watched[3].revents && reap(deaths, program, &status))
-			break;
-	}
-	return status;
+    while (!overflowed(output)) {
+        if (poll(watched, 4, channel_patience_left_ms()) <= 0)
+            continue;
+        for (int i = 0; i < 2; i++)
+            if (watched[i].revents && !capture_more(&output[i]))
+                watched[i].fd = -1;
+        if (watched[2].revents)
+            for (channel_receive(); channel_next_line();)
+                ; /* only pings come during a run */
+        if (watched[3].revents && reap(deaths, program, &status))
+            break;
+    }
+    return status;
 }
 
 /* Nothing that one program left running may disturb the next. */
 static void end_all_programs(void)
 {
-	kill(-1, SIGKILL);
-	while (wait(NULL) > 0)
-		;
+    kill(-1, SIGKILL);
+    while (wait(NULL) > 0)
+        ;
 }
 
 static long oom_kills(void)
 {
-	static char counters[16384];
+    static char counters[16384];
 
-	read_text("/proc/vmstat", counters, sizeof counters);
-	const char *line = strstr(counters, "\noom_kill ");
+    read_text("/proc/vmstat", counters, sizeof counters);
+    const char *line = strstr(counters, "\noom_kill ");
 
-	return line ? atol(strchr(line, ' ')) : 0;
+    return line ? atol(strchr(line, ' ')) : 0;
 }
 
 static void reply_result(int status, double seconds, const struct capture *output)
 {
-	fprintf(reply, "{\"type\":\"result\",\"status\":%d,\"seconds\":%.9f,\"stdout\":",
-		WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status), seconds);
-	reply_string(output[0].bytes, output[0].length);
-	fputs(",\"stderr\":", reply);
-	reply_string(output[1].bytes, output[1].length);
-	reply_end();
+    fprintf(reply, "{\"type\":\"result\",\"status\":%d,\"seconds\":%.9f,\"stdout\":",
+            WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status), seconds);
+    reply_string(output[0].bytes, output[0].length);
+    fputs(",\"stderr\":", reply);
+    reply_string(output[1].bytes, output[1].length);
+    reply_end();
 }
 
 static int open_deaths(void)
 {
-	sigset_t child;
+    sigset_t child;
 
-	sigemptyset(&child);
-	sigaddset(&child, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &child, NULL);
-	return signalfd(-1, &child, SFD_CLOEXEC);
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child, NULL);
+    return signalfd(-1, &child, SFD_CLOEXEC);
 }
 
 void run_program(const struct request *go)
 {
-	struct capture output[2] = {0};
-	int deaths = open_deaths();
-	long oom_kills_before = oom_kills();
+    struct capture output[2] = {0};
+    int deaths = open_deaths();
+    long oom_kills_before = oom_kills();
 
-	if (!go->argv[0] || !go->cwd)
-		power_off("a request names no program");
-	if (deaths < 0 || pipe2(output[0].pipe, O_CLOEXEC) || pipe2(output[1].pipe, O_CLOEXEC))
-		power_off("cannot make pipes");
-	double started = seconds_now();
-	pid_t program = fork();
+    if (!go->argv[0] || !go->cwd)
+        power_off("a request names no program");
+    if (deaths < 0 || pipe2(output[0].pipe, O_CLOEXEC) || pipe2(output[1].pipe, O_CLOEXEC))
+        power_off("cannot make pipes");
+    double started = seconds_now();
+    pid_t program = fork();
 
-	if (program < 0)
-		power_off("cannot start a process");
-	if (!program)
-		become(go, output[0].pipe[1], output[1].pipe[1]);
-	close(output[0].pipe[1]);
-	close(output[1].pipe[1]);
-	int status = watch(program, deaths, output);
-	double seconds = seconds_now() - started;
+    if (program < 0)
+        power_off("cannot start a process");
+    if (!program)
+        become(go, output[0].pipe[1], output[1].pipe[1]);
+    close(output[0].pipe[1]);
+    close(output[1].pipe[1]);
+    int status = watch(program, deaths, output);
+    double seconds = seconds_now() - started;
 
-	end_all_programs();
-	while (capture_more(&output[0]) || capture_more(&output[1]))
-		;
-	if (oom_kills() > oom_kills_before)
-		reply_error("out of memory");
-	else if (overflowed(output))
-		reply_error("the program wrote more than the limit of %d MiB", MAX_OUTPUT >> 20);
-	else
-		reply_result(status, seconds, output);
-	for (int i = 0; i < 2; i++) {
-		close(output[i].pipe[0]);
-		free(output[i].bytes);
-	}
-	close(deaths);
+    end_all_programs();
+    while (capture_more(&output[0]) || capture_more(&output[1]))
+        ;
+    if (oom_kills() > oom_kills_before)
+        reply_error("out of memory");
+    else if (overflowed(output))
+        reply_error("the program wrote more than the limit of %d MiB", MAX_OUTPUT >> 20);
+    else
+        reply_result(status, seconds, output);
+    for (int i = 0; i < 2; i++) {
+        close(output[i].pipe[0]);
+        free(output[i].bytes);
+    }
+    close(deaths);
 }

@@ -1,5 +1,4 @@
 /* What an init owes its programs: file systems, drivers, huge pages, a loopback interface. */
-#define _GNU_SOURCE 1
 #include "agent.h"
 
 #include <errno.h>
@@ -21,149 +20,149 @@
 
 double seconds_now(void)
 {
-	struct timespec now;
+    struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 /* A restart needs no ACPI, and the domain is defined to end on one. */
 _Noreturn void power_off(const char *reason)
 {
-	fprintf(stderr, "vmtune-agent: %s; ending the guest\n", reason);
-	reboot(RB_AUTOBOOT);
-	_exit(1);
+    fprintf(stderr, "vmtune-agent: %s; ending the guest\n", reason);
+    reboot(RB_AUTOBOOT);
+    _exit(1);
 }
 
 bool read_text(const char *path, char *text, size_t size)
 {
-	int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
 
-	text[0] = 0;
-	if (file < 0)
-		return false;
-	ssize_t length = read(file, text, size - 1);
+    text[0] = 0;
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, text, size - 1);
 
-	close(file);
-	if (length < 0)
-		return false;
-	text[length - (length && text[length - 1] == '\n')] = 0;
-	return true;
+    close(file);
+    if (length < 0)
+        return false;
+    text[length - (length && text[length - 1] == '\n')] = 0;
+    return true;
 }
 
 /* A guest's nodes are numbered without gaps. */
 bool node_exists(int node)
 {
-	char path[64];
+    char path[64];
 
-	snprintf(path, sizeof path, NODES "/node%d", node);
-	return !access(path, F_OK);
+    snprintf(path, sizeof path, NODES "/node%d", node);
+    return !access(path, F_OK);
 }
 
 static void write_number(const char *path, long number)
 {
-	int file = open(path, O_WRONLY | O_CLOEXEC);
+    int file = open(path, O_WRONLY | O_CLOEXEC);
 
-	if (file >= 0) {
-		dprintf(file, "%ld", number);
-		close(file);
-	}
+    if (file >= 0) {
+        dprintf(file, "%ld", number);
+        close(file);
+    }
 }
 
 static bool mount_at(const char *type, const char *path, const char *options)
 {
-	mkdir(path, 0755);
-	return !mount(type, path, type, 0, options);
+    mkdir(path, 0755);
+    return !mount(type, path, type, 0, options);
 }
 
 static void bring_up_loopback(void)
 {
-	struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-	int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    int handle = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	if (handle >= 0) {
-		ioctl(handle, SIOCSIFFLAGS, &loopback);
-		close(handle);
-	}
+    if (handle >= 0) {
+        ioctl(handle, SIOCSIFFLAGS, &loopback);
+        close(handle);
+    }
 }
 
 void mount_filesystems(void)
 {
-	if (!mount_at("devtmpfs", "/dev", NULL) || !mount_at("proc", "/proc", NULL) ||
-	    !mount_at("sysfs", "/sys", NULL))
-		power_off("this kernel lacks devtmpfs, proc or sysfs");
-	/* Programs that need one of the rest report its absence themselves. */
-	mount_at("tmpfs", "/dev/shm", "size=100%");
-	mount_at("hugetlbfs", "/dev/hugepages", NULL);
-	mount(NULL, "/", NULL, MS_REMOUNT, "size=100%");
-	bring_up_loopback();
-	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 65536});
+    if (!mount_at("devtmpfs", "/dev", NULL) || !mount_at("proc", "/proc", NULL) ||
+        !mount_at("sysfs", "/sys", NULL))
+        power_off("this kernel lacks devtmpfs, proc or sysfs");
+    /* Programs that need one of the rest report its absence themselves. */
+    mount_at("tmpfs", "/dev/shm", "size=100%");
+    mount_at("hugetlbfs", "/dev/hugepages", NULL);
+    mount(NULL, "/", NULL, MS_REMOUNT, "size=100%");
+    bring_up_loopback();
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 65536});
 }
 
 static bool load_module(const char *path)
 {
-	int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
 
-	if (file < 0 || (syscall(SYS_finit_module, file, "", 0) && errno != EEXIST)) {
-		reply_error("cannot load %s: %s", path, strerror(errno));
-		return false;
-	}
-	close(file);
-	return true;
+    if (file < 0 || (syscall(SYS_finit_module, file, "", 0) && errno != EEXIST)) {
+        reply_error("cannot load %s: %s", path, strerror(errno));
+        return false;
+    }
+    close(file);
+    return true;
 }
 
 static bool reserve_in_node(int node, long size_kib, long count)
 {
-	char pool[128], reserved[32];
+    char pool[128], reserved[32];
 
-	snprintf(pool, sizeof pool, NODES "/node%d/hugepages/hugepages-%ldkB/nr_hugepages", node,
-		 size_kib);
-	write_number(pool, count);
-	if (!read_text(pool, reserved, sizeof reserved))
-		reply_error("its kernel or CPU model has no huge pages of %ld KiB", size_kib);
-	else if (atol(reserved) < count)
-		reply_error("only %ld of %ld huge pages of %ld KiB could be reserved in cell %d",
-			    atol(reserved), count, size_kib, node);
-	else
-		return true;
-	return false;
+    snprintf(pool, sizeof pool, NODES "/node%d/hugepages/hugepages-%ldkB/nr_hugepages", node,
+             size_kib);
+    write_number(pool, count);
+    if (!read_text(pool, reserved, sizeof reserved))
+        reply_error("its kernel or CPU model has no huge pages of %ld KiB", size_kib);
+    else if (atol(reserved) < count)
+        reply_error("only %ld of %ld huge pages of %ld KiB could be reserved in cell %d",
+                    atol(reserved), count, size_kib, node);
+    else
+        return true;
+    return false;
 }
 
 static bool reserve_hugepages(const char *wanted)
 {
-	long size_kib = 0, count = 0;
-	int node = 0;
+    long size_kib = 0, count = 0;
+    int node = 0;
 
-	sscanf(wanted, "%ld:%ld", &size_kib, &count);
-	do {
-		if (!reserve_in_node(node, size_kib, count))
-			return false;
-	} while (node_exists(++node));
-	return true;
+    sscanf(wanted, "%ld:%ld", &size_kib, &count);
+    do {
+        if (!reserve_in_node(node, size_kib, count))
+            return false;
+    } while (node_exists(++node));
+    return true;
 }
 
 static bool wait_for_disk(const char *path)
 {
-	double deadline = seconds_now() + DISK_WAIT_SECONDS;
+    double deadline = seconds_now() + DISK_WAIT_SECONDS;
 
-	while (access(path, F_OK)) {
-		if (seconds_now() > deadline) {
-			reply_error("%s did not appear: its kernel has no virtio_blk driver", path);
-			return false;
-		}
-		usleep(10000);
-	}
-	return true;
+    while (access(path, F_OK)) {
+        if (seconds_now() > deadline) {
+            reply_error("%s did not appear: its kernel has no virtio_blk driver", path);
+            return false;
+        }
+        usleep(10000);
+    }
+    return true;
 }
 
 bool set_up_guest(const struct request *hello)
 {
-	for (char *const *module = hello->modules; *module; module++)
-		if (!load_module(*module))
-			return false;
-	for (char *const *wanted = hello->hugepages; *wanted; wanted++)
-		if (!reserve_hugepages(*wanted))
-			return false;
-	return !hello->disk || wait_for_disk(hello->disk);
+    for (char *const *module = hello->modules; *module; module++)
+        if (!load_module(*module))
+            return false;
+    for (char *const *wanted = hello->hugepages; *wanted; wanted++)
+        if (!reserve_hugepages(*wanted))
+            return false;
+    return !hello->disk || wait_for_disk(hello->disk);
 }

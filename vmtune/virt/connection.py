@@ -118,9 +118,7 @@ def _refusal(uri: str, reason: str, remote: bool) -> EnvironmentFailure:
             message, "Check that this user logs in there without a prompt, and that libvirt runs."
         )
     if any(sign in reason for sign in ("Permission denied", "authentication", "access denied")):
-        return EnvironmentFailure(
-            message, "Join the libvirt group (sudo usermod -aG libvirt $USER) and log in again."
-        )
+        return EnvironmentFailure(message, "Join the libvirt group (sudo usermod -aG libvirt $USER) and log in again.")
     if any(sign in reason for sign in _NOBODY_THERE):
         return NoDaemon(
             message,

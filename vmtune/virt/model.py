@@ -12,6 +12,7 @@ from vmtune.domain.view import Domain
 Accel = Literal["auto", "kvm", "tcg"]
 Execution = Literal["kvm", "nested-kvm", "emulated"]
 
+LAB_ARCH = "x86_64"
 MAX_EMULATED_VCPUS = 4
 GUEST_BENCH = "/vmtune/vmtune-bench"
 """Where every lab guest has the benchmark program."""

@@ -1,0 +1,1 @@
+"""Turning any domain into a lab guest, with a list of what that changed."""

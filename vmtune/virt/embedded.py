@@ -1,0 +1,133 @@
+"""libvirt's QEMU driver inside this process, for machines without a daemon."""
+
+import atexit
+import fcntl
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vmtune.common.files import cache_folder, private_folder, write_whole
+from vmtune.errors import EnvironmentFailure
+from vmtune.virt import watchdog
+from vmtune.virt.connection import Connection, libvirt_module
+
+EMBEDDED_URI = "qemu:///embed"
+_PREFIX = "vmtune-lab-"
+# A socket's path has at most 107 bytes, of which libvirt and the prefix take up to 75.
+_SHORT_AND_PLAIN = re.compile(r"/[\w./-]{1,31}", re.ASCII)
+_CONFIGURATION = 'stdio_handler = "file"\nsecurity_driver = "none"\nhugetlbfs_mount = []\n'
+_AS_ROOT = 'user = "+0"\ngroup = "+0"\ndynamic_ownership = 0\nnamespaces = []\ncgroup_controllers = []\n'
+_PROBES = "cache/qemu/capabilities"
+_UNCLAIMED_SECONDS = 60
+
+
+@contextmanager
+def open_embedded() -> Iterator[Connection]:
+    libvirt, root = libvirt_module(), embedded_root()
+    try:
+        handle = libvirt.open(f"{EMBEDDED_URI}?root={root}")
+    except libvirt.libvirtError as error:
+        raise EnvironmentFailure(f"libvirt's embedded driver does not start: {error}", _remedy(str(error))) from error
+    try:
+        yield Connection(EMBEDDED_URI, handle, embedded=True)
+    finally:
+        _keep_probes(root)
+        with suppress(libvirt.libvirtError):
+            handle.close()
+
+
+@functools.cache
+def embedded_root() -> Path:
+    """The driver's folder. libvirt allows a process one, so it lasts until the process ends."""
+    base = next((folder for folder in _temporary_folders() if _SHORT_AND_PLAIN.fullmatch(folder)), "/tmp")
+    try:
+        root = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=base))
+        fcntl.flock(os.open(root, os.O_RDONLY), fcntl.LOCK_EX)  # held for as long as this process lives
+        _start_watchdog(root)
+        (root / "etc").mkdir()
+        (root / "etc/qemu.conf").write_text(_CONFIGURATION + ("" if os.geteuid() else _AS_ROOT))
+        (root / _PROBES).mkdir(parents=True)
+        for probe in _probe_cache().glob("*.xml"):
+            shutil.copy(probe, root / _PROBES)
+    except OSError as error:
+        raise EnvironmentFailure(
+            f"cannot make a working folder in {base}: {error.strerror}",
+            "Free some space there, or point TMPDIR at another folder with a short path.",
+        ) from error
+    return root
+
+
+def clear_abandoned_roots() -> None:
+    """End the guests of this user's killed runs, and remove their folders."""
+    for root in (root for base in _temporary_folders() for root in Path(base).glob(f"{_PREFIX}*")):
+        with suppress(OSError):
+            folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                if _abandoned(root, folder):
+                    watchdog.clear_away(root)
+            finally:
+                os.close(folder)
+
+
+def _remedy(reason: str) -> str:
+    if account := re.search(r"Failed to parse (?:user|group) '([\w-]+)'", reason):
+        return (
+            "As root it needs that account to exist, though it does not use it. Make it with:\n"
+            f"  useradd --system --user-group --no-create-home --shell /usr/sbin/nologin {account[1]}"
+        )
+    return "Install libvirt's QEMU driver: libvirt-daemon-driver-qemu with apt or dnf, libvirt with pacman."
+
+
+def _abandoned(root: Path, folder: int) -> bool:
+    """A run locks its folder and then fills it, so an empty one may be just about to be locked."""
+    status = os.fstat(folder)
+    claimed = (root / "etc/qemu.conf").exists()
+    never_claimed = time.time() - status.st_mtime > _UNCLAIMED_SECONDS and set(os.listdir(folder)) <= {"etc"}
+    if status.st_uid != os.geteuid() or not (claimed or never_claimed):
+        return False
+    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    return True
+
+
+def _temporary_folders() -> list[str]:
+    folders = (os.path.realpath(folder) for folder in (os.environ.get("TMPDIR"), "/tmp", "/var/tmp") if folder)
+    return [folder for folder in dict.fromkeys(folders) if os.access(folder, os.W_OK)]
+
+
+def _start_watchdog(root: Path) -> None:
+    """Its standard input ends when this process does, however that happens."""
+    process = subprocess.Popen(
+        [sys.executable, "-m", watchdog.__name__, root],
+        cwd=Path(watchdog.__file__).parents[2],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+    @atexit.register
+    def dismiss() -> None:
+        watchdog.clear_away(root)
+        process.kill()
+        process.communicate()
+
+
+def _probe_cache() -> Path:
+    """Probing QEMU takes seconds. libvirt itself notices when a saved probe is stale or damaged."""
+    return private_folder(cache_folder() / "qemu-probes")
+
+
+def _keep_probes(root: Path) -> None:
+    with suppress(OSError, EnvironmentFailure):  # the next run would merely start more slowly
+        for probe in (root / _PROBES).glob("*.xml"):
+            kept = _probe_cache() / probe.name
+            if not kept.exists() or kept.read_bytes() != probe.read_bytes():
+                write_whole(kept, probe.read_bytes())

@@ -1,0 +1,71 @@
+"""Why a guest did not start or did not finish, and what to do about it."""
+
+import re
+
+from vmtune.common.text import printable
+from vmtune.errors import EnvironmentFailure, RunFailure
+
+_CONSOLE_LINES, _CONSOLE_COLUMNS = 25, 200
+_KVM_PERMISSION = re.compile(r"(?:KVM|kvm).*(?:Permission denied|Operation not permitted)")
+_KVM_FAULT = re.compile(r"failed to initialize kvm|KVM_CREATE_V|kvm_init_vcpu|failed to set MSR|kvm_buf_set_msrs")
+KVM_PERMISSION_HINT = (
+    "Let QEMU's user open /dev/kvm: for yourself, sudo usermod -aG kvm $USER and log in again; "
+    "on a CI runner, sudo chmod 666 /dev/kvm. To emulate instead, give --accel tcg."
+)
+_START_HINTS = (
+    (_KVM_PERMISSION.pattern, KVM_PERMISSION_HINT),
+    (r"numad", "Install numad, which placement='auto' needs."),
+    (r"scheduler parameters", "Real-time scheduling needs root or CAP_SYS_NICE, and real-time runtime in the cgroup."),
+    (r"locked memory|mlock", "Locked memory needs root, or a higher limit (ulimit -l)."),
+    (
+        r"Cannot allocate memory|[Ii]nsufficient free host memory|os_mem_prealloc|preallocating memory",
+        "The host lacks the memory, or something else took its huge pages just now. Run again, or lower --memory.",
+    ),
+    (r"No space left", "Free some space in the temporary folder (TMPDIR), or under /var/lib/libvirt for a daemon."),
+    (r"O_DIRECT", "Put the benchmark's file on a file system that allows direct I/O."),
+    (
+        r"Permission denied|[Ss][Ee][Ll]inux|[Aa]pp[Aa]rmor|security (label|context)",
+        "Let QEMU's user (see qemu.conf) read that file and enter its folders. For a denial by SELinux or AppArmor, "
+        "see ausearch -m avc or dmesg, and restore the labels with restorecon -R /var/lib/libvirt.",
+    ),
+    (r"virtlogd", "Start the log daemon: sudo systemctl start virtlogd.socket"),
+    (r"firmware", "Install UEFI firmware (ovmf with apt, edk2-ovmf with dnf or pacman)."),
+)
+
+
+class KvmFault(EnvironmentFailure):
+    """QEMU may use /dev/kvm, and KVM itself failed."""
+
+
+class GuestStalled(RunFailure):
+    """The guest stopped or fell silent without a complaint from its kernel, as it does on a broken KVM."""
+
+
+def start_failure(name: str, reason: str) -> EnvironmentFailure:
+    message = f"the guest {name} did not start: {reason.strip()}"
+    if _KVM_FAULT.search(reason) and not _KVM_PERMISSION.search(reason):
+        return KvmFault(message, "KVM does not work here; --accel tcg emulates instead.")
+    hints = (hint for pattern, hint in _START_HINTS if re.search(pattern, reason))
+    return EnvironmentFailure(message, next(hints, "vmtune lint and vmtune audit find most causes."))
+
+
+def run_failure(name: str, event: str, console: bytes, hint: str | None = None) -> RunFailure:
+    """`event` is what vmtune saw. Where the console tells the cause, that takes its place."""
+    text = console.decode(errors="replace")
+    if "out of memory" in event or "System is deadlocked on memory" in text or "Initramfs unpacking failed" in text:
+        message, hint = "ran out of memory", "Give it more with --memory."
+    elif panic := re.search(r"Kernel panic - not syncing: ([^\r\n]{0,120})", text):
+        message, hint = f"panicked: {printable(panic[1])}", "Check --guest-args and --memory, or try another --kernel."
+    elif "no word from vmtune" in text:
+        message, hint = "ended itself, having heard nothing from vmtune", "Do not suspend vmtune while it measures."
+    else:
+        kind = RunFailure if "vmtune-agent:" in text else GuestStalled
+        return kind(f"the guest {name} {event}{_console_end(text)}", hint)
+    return RunFailure(f"the guest {name} {message}{_console_end(text)}", hint)
+
+
+def _console_end(text: str) -> str:
+    lines = [printable(line)[:_CONSOLE_COLUMNS] for line in text.splitlines() if line.strip()]
+    if not lines:
+        return "\nIts console is empty."
+    return "\nThe end of its console:" + "".join(f"\n  {line}" for line in lines[-_CONSOLE_LINES:])

@@ -1,0 +1,55 @@
+"""The guest's kernel command line: the lab's needs, the host's settings, then the user's arguments."""
+
+import re
+from collections.abc import Sequence
+
+from vmtune.common.text import excerpt
+from vmtune.common.units import MIB, size_argument
+from vmtune.errors import InputError
+from vmtune.host.filetree import FileTree
+from vmtune.virt.image.initramfs import GUEST_AGENT
+from vmtune.virt.model import BootRequest
+
+MAX_CMDLINE_BYTES = 2047  # an x86 kernel cuts off the rest
+# A panicking kernel waits a second before it ends the guest, which lets its last words arrive.
+_LAB = ("console=ttyS0", "quiet", "panic=1", "oops=panic", f"rdinit={GUEST_AGENT}")
+# Under emulation the kernel distrusts the TSC, and would fall back on a clock that is far slower to read.
+_EMULATED = ("tsc=reliable", "clocksource=tsc", "no_timer_check", "cryptomgr.notests")
+_MITIGATION = re.compile(
+    r"(mitigations|(no)?spectre_\w+|(no)?spec_store_bypass_disable|spec_rstack_overflow|(no)?pti|l1tf|mds|tsa|tsx"
+    r"|tsx_async_abort|mmio_stale_data|retbleed|srbds|gather_data_sampling|reg_file_data_sampling"
+    r"|indirect_target_selection|vmscape)(=[\w,-]+)?"
+)
+
+
+def host_arguments(tree: FileTree) -> tuple[str, ...]:
+    """Arguments that give a guest this host's transparent huge pages, NUMA balancing and mitigations."""
+    arguments = []
+    if chosen := re.search(r"\[(\w+)\]", tree.read("sys/kernel/mm/transparent_hugepage/enabled") or ""):
+        arguments.append(f"transparent_hugepage={chosen[1]}")
+    if (balancing := tree.read_int("proc/sys/kernel/numa_balancing")) is not None:
+        arguments.append(f"numa_balancing={'enable' if balancing else 'disable'}")
+    words = (tree.read("proc/cmdline") or "").partition(" -- ")[0].split()
+    return (*arguments, *filter(_MITIGATION.fullmatch, words))
+
+
+def command_line(request: BootRequest, inherited: Sequence[str], cells: int, emulated: bool) -> str:
+    for argument in request.kernel_args:
+        if not (argument.isascii() and argument.isprintable()) or argument.count('"') % 2:
+            raise InputError(
+                f"the kernel argument {excerpt(argument)} has an open quote or an unusual character",
+                "Use printable ASCII, and close each quote.",
+            )
+    # Pages this large can only be counted on before memory is in use.
+    gigantic = (
+        f"hugepagesz={size_argument(size)} hugepages={count * cells}"
+        for size, count in request.hugepages.items()
+        if size > 2 * MIB
+    )
+    line = " ".join((*_LAB, *(_EMULATED if emulated else ()), *gigantic, *inherited, *request.kernel_args))
+    if len(line) > MAX_CMDLINE_BYTES:
+        raise InputError(
+            f"the guest's kernel command line has {len(line)} characters, past the limit of {MAX_CMDLINE_BYTES}",
+            "Shorten --guest-args.",
+        )
+    return line

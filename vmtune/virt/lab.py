@@ -1,0 +1,247 @@
+"""The lab boots any domain's tuning with vmtune's own kernel, and leaves nothing behind.
+
+with open_lab(LabOptions(accel="tcg")) as lab, lab.boot(domain, BootRequest(memory_kib=65536)) as guest:
+    guest.run([GUEST_BENCH, "stream"], timeout=60)
+"""
+
+import logging
+import platform
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+
+from vmtune.common.resources import static_program
+from vmtune.common.safe_xml import parse_xml
+from vmtune.common.units import GIB
+from vmtune.domain.reader import parse_domain
+from vmtune.domain.view import Domain
+from vmtune.errors import EnvironmentFailure
+from vmtune.host.filetree import live_tree
+from vmtune.host.model import Host
+from vmtune.host.sources import read_host
+from vmtune.plan.target import Target
+from vmtune.virt.accel import HOW_TO_GET_KVM, KvmTrial, why_emulated
+from vmtune.virt.adapt.conversion import lab_domain
+from vmtune.virt.adapt.draft import Circumstances, FreePages
+from vmtune.virt.boot_files import Place, boot_files
+from vmtune.virt.connection import Connection, NoDaemon, libvirt_errors, open_connection, resolve_uri
+from vmtune.virt.embedded import EMBEDDED_URI, clear_abandoned_roots, open_embedded
+from vmtune.virt.guest import Guest, paused_guest
+from vmtune.virt.image.cmdline import host_arguments
+from vmtune.virt.image.contents import Contents
+from vmtune.virt.image.initramfs import guest_module, write_initramfs
+from vmtune.virt.image.kernel_cache import Kernel
+from vmtune.virt.image.modules import BALLOON_DRIVERS, DISK_DRIVERS, load_order
+from vmtune.virt.kernel import ensure_kernel
+from vmtune.virt.model import (
+    GUEST_DISK,
+    LAB_ARCH,
+    BootRequest,
+    Execution,
+    LabDomain,
+    LabInfo,
+    LabOptions,
+    Payload,
+    PinnedGuest,
+)
+from vmtune.virt.neighbours import pinned_guests
+from vmtune.virt.protocol import encode_request
+from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, target_of
+
+log = logging.getLogger(__name__)
+
+_PROOF_SECONDS = 30
+_PROOF_DOMAIN = """<domain type='kvm'>
+  <name>for the trial</name><memory unit='MiB'>256</memory><vcpu>1</vcpu>
+  <os><type>hvm</type></os><cpu mode='host-passthrough'/><devices><memballoon model='none'/></devices>
+</domain>"""
+
+
+class Lab:
+    """Made by `open_lab`."""
+
+    def __init__(self, options: LabOptions, connection: Connection, kernel: Kernel, place: Place) -> None:
+        self.connection = connection
+        self._options, self._kernel, self._place = options, kernel, place
+        self._contents = cache(Contents)
+        self._placed_kernel = cache(self._place_kernel)
+        self._placed_initramfs = cache(self._place_initramfs)
+        reason = why_emulated(options.accel, self._kvm_trial())
+        self.info = LabInfo(
+            uri=connection.uri,
+            embedded=connection.embedded,
+            remote=connection.remote,
+            execution="emulated" if reason else self._kind_of_kvm(),
+            why_emulated=reason,
+            libvirt_version=".".join(map(str, connection.libvirt_version)),
+            qemu_version=".".join(map(str, connection.qemu_version)),
+            kernel_release=kernel.release,
+            kernel_origin=kernel.origin,
+        )
+
+    def host(self) -> Host:
+        """The machine that the guests run on, as it is now."""
+        return host_of(self.connection) if self.connection.remote else read_host()
+
+    def target(self) -> Target:
+        """What to plan for. A plan for emulation is made as if for KVM, and `prepare` adapts it."""
+        return Target(libvirt=self.connection.libvirt_version) if self.info.emulated else target_of(self.connection)
+
+    def pinned_guests(self) -> list[PinnedGuest]:
+        return pinned_guests(self.connection, self._topology.usable)
+
+    def prepare(self, domain: Domain, request: BootRequest) -> LabDomain:
+        """The guest that `boot` would start now."""
+        return self._prepare_all([(domain, request)], self.info.emulated)[0]
+
+    @contextmanager
+    def boot(self, domain: Domain, request: BootRequest, *, paused: bool = False) -> Iterator[Guest]:
+        """A guest that is ready to run programs. A paused one is placed, but has run no instruction."""
+        with self.boot_all([(domain, request)], paused=paused) as guests:
+            yield guests[0]
+
+    @contextmanager
+    def boot_all(self, wanted: Sequence[tuple[Domain, BootRequest]], *, paused: bool = False) -> Iterator[list[Guest]]:
+        with self._started(wanted, self.info.emulated) as guests:
+            if not paused:
+                vcpus = sum(guest.prepared.domain.vcpus for guest in guests)
+                gib = sum(guest.prepared.domain.memory_kib for guest in guests) / GIB
+                self._wake(guests, [request for _, request in wanted], self._options.boot_seconds + 2 * vcpus + gib)
+            yield guests
+
+    @contextmanager
+    def _started(self, wanted: Sequence[tuple[Domain, BootRequest]], emulated: bool) -> Iterator[list[Guest]]:
+        with ExitStack() as stack:
+            guests = []
+            for prepared, (_, request) in zip(self._prepare_all(wanted, emulated), wanted, strict=True):
+                files = self._placed_kernel(prepared.domain.uefi), self._placed_initramfs(request.payload)
+                guests.append(stack.enter_context(paused_guest(self.connection, prepared, *files)))
+            yield guests
+
+    def _wake(self, guests: Sequence[Guest], requests: Sequence[BootRequest], seconds: float) -> None:
+        """One after another, as an agent that is kept waiting ends its guest."""
+        for guest, request in zip(guests, requests, strict=True):
+            drivers = (DISK_DRIVERS if request.disk else ()) + (
+                BALLOON_DRIVERS if guest.prepared.domain.balloon else ()
+            )
+            hello = encode_request(
+                "hello",
+                modules=[guest_module(name) for name in load_order(drivers, self._kernel.depends)],
+                hugepages=[f"{size}:{count}" for size, count in request.hugepages.items()],
+                disk=GUEST_DISK if request.disk else None,
+                silence_seconds=self._options.silence_seconds,
+            )
+            guest.resume()
+            guest.greet(hello, seconds, self._options.silence_seconds)
+
+    def _prepare_all(self, wanted: Sequence[tuple[Domain, BootRequest]], emulated: bool) -> list[LabDomain]:
+        pages = FreePages(cache(lambda node, size: free_pages(self.connection, node, size) or 0))
+        inherited = () if self.connection.remote else host_arguments(live_tree())
+        return [
+            lab_domain(
+                domain,
+                request,
+                Circumstances(
+                    host=self._topology,
+                    free_pages=pages,
+                    emulated=emulated,
+                    embedded=self.connection.embedded,
+                    inherited_args=inherited,
+                    payload_kib=self._contents(request.payload).kib,
+                ),
+            )
+            for domain, request in wanted
+        ]
+
+    @cached_property
+    def _topology(self) -> Host:
+        return self.host().with_implicit_node()
+
+    def _place_kernel(self, firmware: bool) -> Path:
+        with _space_errors(), open(self._kernel.image(firmware=firmware), "rb") as image:
+            return self._place(image)
+
+    def _place_initramfs(self, payload: Payload) -> Path:
+        with _space_errors(), tempfile.TemporaryFile() as archive:
+            write_initramfs(archive, self._kernel, self._contents(payload))
+            archive.seek(0)
+            return self._place(archive)
+
+    def _kvm_trial(self) -> KvmTrial:
+        local = not self.connection.remote
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return KvmTrial(
+            device=Path("/dev/kvm") if local else None,
+            own_qemu=self.connection.embedded or "/session" in self.connection.uri,
+            offered=lambda: kvm_capabilities(self.connection, LAB_ARCH) is not None,
+            boot=self._boot_on_trial,
+            cache_key=f"{boot_id} {self.connection.qemu_version} {self._kernel.checksum}" if local else None,
+        )
+
+    def _boot_on_trial(self) -> None:
+        request = BootRequest()
+        with self._started([(parse_domain(_PROOF_DOMAIN), request)], emulated=False) as guests:
+            self._wake(guests, [request], _PROOF_SECONDS)
+
+    def _kind_of_kvm(self) -> Execution:
+        if not self.connection.remote:
+            return "nested-kvm" if "hypervisor" in (self._topology.flags or ()) else "kvm"
+        with libvirt_errors(f"cannot read the host of {self.connection.uri}"):
+            capabilities = parse_xml(self.connection.handle.getCapabilities(), self.connection.uri)
+        return "kvm" if capabilities.find("host/cpu/feature[@name='hypervisor']") is None else "nested-kvm"
+
+
+@contextmanager
+def open_lab(options: LabOptions) -> Iterator[Lab]:
+    """Connect, find a kernel and settle on KVM or emulation, telling the user of each fallback."""
+    static_program("vmtune-agent")
+    clear_abandoned_roots()
+    with ExitStack() as stack:
+        connection = _connect(stack, options.uri)
+        _check_architecture(connection)
+        kernel = ensure_kernel(options.kernel)
+        lab = Lab(options, connection, kernel, stack.enter_context(boot_files(connection)))
+        if lab.info.emulated:
+            log.warning(
+                "guests are EMULATED, so their figures say nothing about tuning: %s.%s",
+                lab.info.why_emulated,
+                "" if options.accel == "tcg" else f"\n{HOW_TO_GET_KVM}",
+            )
+        yield lab
+
+
+def _connect(stack: ExitStack, uri: str | None) -> Connection:
+    """A daemon that --connect names must answer. The default one need not."""
+    if resolve_uri(uri).partition("?")[0] != EMBEDDED_URI:
+        try:
+            return stack.enter_context(open_connection(uri))
+        except NoDaemon:
+            if uri:
+                raise
+        log.info("No libvirt daemon answers on %s: using libvirt's embedded driver.", resolve_uri(uri))
+    return stack.enter_context(open_embedded())
+
+
+def _check_architecture(connection: Connection) -> None:
+    with libvirt_errors(f"cannot read the host of {connection.uri}"):
+        driver, arch = connection.handle.getType(), connection.handle.getInfo()[0]
+    if driver != "QEMU":
+        raise EnvironmentFailure(f"lab guests need QEMU, and {connection.uri} is a {driver} driver", "Check --connect.")
+    if others := {arch, platform.machine()} - {LAB_ARCH}:
+        raise EnvironmentFailure(
+            f"lab guests run on {LAB_ARCH} only, not on {others.pop()}",
+            "Run vmtune bench -o FILE on the host and in a guest of your own, and compare the two files.",
+        )
+
+
+@contextmanager
+def _space_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise EnvironmentFailure(
+            f"cannot write the guest's kernel and initramfs: {error}",
+            "Free some space in the temporary folder, or point TMPDIR at another.",
+        ) from error

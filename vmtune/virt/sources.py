@@ -1,0 +1,161 @@
+"""Hosts, targets and domains, from files or from a libvirt connection. Files need no libvirt."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from vmtune.common.spelling import suggest
+from vmtune.domain.reader import parse_domain, read_domain
+from vmtune.domain.view import Domain
+from vmtune.errors import EnvironmentFailure, InputError
+from vmtune.host.model import Host, Node
+from vmtune.host.sources import read_host
+from vmtune.plan.target import Target, parse_target
+from vmtune.virt.connection import Connection, is_uri, libvirt_errors, libvirt_module, open_connection
+
+
+def load_host(source: str | None, arch: str | None = None) -> Host:
+    """What --host names: anything that `read_host` takes, or a libvirt URI."""
+    if source is None or not is_uri(source):
+        return read_host(source, arch)
+    with open_connection(source, read_only=True) as connection:
+        return host_of(connection)
+
+
+def host_of(connection: Connection) -> Host:
+    """The machine behind a connection, with its huge pages as they are now."""
+    from vmtune.host.capabilities import parse_capabilities
+
+    with libvirt_errors(f"cannot read the host of {connection.uri}"):
+        host = parse_capabilities(connection.handle.getCapabilities(), connection.uri)
+        name = connection.handle.getHostname()
+    return replace(host, name=name, nodes=tuple(_with_free_pages(connection, node) for node in host.nodes))
+
+
+def free_pages(connection: Connection, node: int, size_kib: int) -> int | None:
+    """None where the node has no such pool, or the driver cannot tell."""
+    try:
+        return int(connection.handle.getFreePages([size_kib], node, 1)[node][size_kib])
+    except libvirt_module().libvirtError:
+        return None
+
+
+def _with_free_pages(connection: Connection, node: Node) -> Node:
+    if not node.hugepages:
+        return node
+    pools = (replace(pool, free=free_pages(connection, node.id, pool.size_kib)) for pool in node.hugepages)
+    return replace(node, hugepages=tuple(pools))
+
+
+def load_target(uri: str | None, arch: str | None = None) -> Target:
+    with open_connection(uri) as connection:
+        return target_of(connection, arch)
+
+
+def target_of(connection: Connection, arch: str | None = None) -> Target:
+    """What the connection's KVM guests can have. Without KVM, only libvirt's version is known."""
+    capabilities = kvm_capabilities(connection, arch)
+    if capabilities is None:
+        return Target(libvirt=connection.libvirt_version)
+    return parse_target(capabilities.encode(), connection.uri, connection.libvirt_version)
+
+
+def kvm_capabilities(connection: Connection, arch: str | None = None) -> str | None:
+    """The domain capabilities XML, or None where libvirt offers no KVM."""
+    libvirt = libvirt_module()
+    with libvirt_errors(f"cannot read the domain capabilities of {connection.uri}"):
+        machine = "q35" if (arch or connection.handle.getInfo()[0]) == "x86_64" else None
+        try:
+            return str(connection.handle.getDomainCapabilities(None, arch, machine, "kvm"))
+        except libvirt.libvirtError as error:
+            unsupported = libvirt.VIR_ERR_INVALID_ARG, libvirt.VIR_ERR_CONFIG_UNSUPPORTED, libvirt.VIR_ERR_NO_SUPPORT
+            if error.get_error_code() not in unsupported:
+                raise
+    return None
+
+
+def names_a_file(spec: str) -> bool:
+    """Whether a DOMAIN argument is a file or `-`. A domain's name has no slash."""
+    return spec == "-" or "/" in spec or spec.lower().endswith(".xml") or os.path.isfile(spec)
+
+
+def load_domain(spec: str, uri: str | None = None, *, live: bool = False) -> Domain:
+    return load_domains([spec], uri, live=live)[0]
+
+
+def load_domains(
+    specs: Sequence[str], uri: str | None = None, all_domains: bool = False, *, live: bool = False
+) -> list[Domain]:
+    """DOMAIN arguments in order, then with `all_domains` the connection's others by name.
+
+    A named domain is read as it will next start, or with `live` as it runs now.
+    """
+    if list(specs).count("-") > 1:
+        raise InputError("standard input is named twice", "Give - once, and the other domains as files.")
+    names = [spec for spec in specs if not names_a_file(spec)]
+    with ExitStack() as stack:
+        found = {}
+        if names or all_domains:
+            connection = _connect(stack, uri, names)
+            found = {name: _view(connection, lookup_domain(connection, name), live) for name in names}
+        domains = [found.get(spec) or read_domain(spec) for spec in specs]
+        if all_domains:
+            given = {domain.name for domain in found.values()}
+            domains += [domain for domain in domains_of(connection, live=live) if domain.name not in given]
+    return domains
+
+
+def running_domains(uri: str | None = None) -> list[Domain]:
+    with open_connection(uri, read_only=True) as connection:
+        return domains_of(connection, running_only=True, live=True)
+
+
+def domains_of(connection: Connection, *, running_only: bool = False, live: bool = False) -> list[Domain]:
+    libvirt = libvirt_module()
+    with libvirt_errors(f"cannot list the domains of {connection.uri}"):
+        handles = connection.handle.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE if running_only else 0)
+    domains = []
+    for handle in sorted(handles, key=lambda handle: handle.name()):
+        with suppress(_Vanished):
+            domains.append(_view(connection, handle, live))
+    return domains
+
+
+def lookup_domain(connection: Connection, name: str) -> Any:
+    """libvirt's virDomain, by name or UUID."""
+    with libvirt_errors(f"cannot list the domains of {connection.uri}"):
+        handles = connection.handle.listAllDomains()
+    by_name = {handle.name(): handle for handle in handles}
+    found = by_name.get(name) or next((handle for handle in handles if handle.UUIDString() == name.lower()), None)
+    if found is None:
+        hint = suggest(name, by_name) if by_name else "It has no domains: check --connect."
+        raise InputError(f"{name} is neither a file nor a domain on {connection.uri}", hint)
+    return found
+
+
+class _Vanished(EnvironmentFailure):
+    """A transient domain ended between being listed and being read."""
+
+
+def _connect(stack: ExitStack, uri: str | None, names: Sequence[str]) -> Connection:
+    try:
+        return stack.enter_context(open_connection(uri, read_only=True))
+    except EnvironmentFailure as failure:
+        if not names:
+            raise
+        raise EnvironmentFailure(
+            f"{names[0]} is not a file, and to look it up as a domain: {failure.message}", failure.hint
+        ) from failure
+
+
+def _view(connection: Connection, handle: Any, live: bool) -> Domain:
+    libvirt = libvirt_module()
+    try:
+        xml = handle.XMLDesc(0 if live else libvirt.VIR_DOMAIN_XML_INACTIVE)
+    except libvirt.libvirtError as error:
+        kind = _Vanished if error.get_error_code() == libvirt.VIR_ERR_NO_DOMAIN else EnvironmentFailure
+        raise kind(f"cannot read {handle.name()} on {connection.uri}: {error}") from error
+    return parse_domain(xml, handle.name())
