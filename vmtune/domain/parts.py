@@ -143,6 +143,11 @@ class MemoryDevice:
     page_kib: int | None
     line: int
 
+    @property
+    def is_ram(self) -> bool:
+        """Whether the host's RAM backs it, rather than a file or an enclave."""
+        return self.model in ("dimm", "virtio-mem")
+
 
 @dataclass(frozen=True, slots=True)
 class HostDevice:

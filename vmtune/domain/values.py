@@ -68,13 +68,13 @@ class Values:
         self.problems.append(Problem(line_of(element), message))
 
     def _refuse(self, element: Element, name: str | None, text: str, why: str) -> None:
-        place = f"<{element.tag}> {name}" if name else f"<{element.tag}>"
+        place = f"<{element.tag!s}> {name}" if name else f"<{element.tag!s}>"
         self.complain(element, f"{place} is {excerpt(text)}: {why}")
 
     def require(self, element: Element, *names: str) -> None:
         for name in names:
             if element.get(name) is None:
-                self.complain(element, f"<{element.tag}> lacks its {name} attribute")
+                self.complain(element, f"<{element.tag!s}> lacks its {name} attribute")
 
     def number(self, element: Element | None, name: str | None = None) -> int | None:
         if element is None or (text := _raw(element, name)) is None:

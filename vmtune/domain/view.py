@@ -26,6 +26,7 @@ from vmtune.domain.parts import (
     Size,
     Topology,
 )
+from vmtune.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,12 @@ class Domain:
         """The line of the first of these paths (such as "cpu/cache") that exists, or the root's."""
         found = (self.root.find(path) for path in paths)
         return next((e for e in found if e is not None), self.root).sourceline or 1
+
+    def require_readable(self) -> None:
+        """Refuse a domain with `problems`, for work that a misread value would spoil."""
+        if self.problems:
+            first = self.problems[0]
+            raise InputError(f"{self.source}:{first.line}: {first.message}", "Mend it: vmtune lint lists every fault.")
 
     @property
     def plugged_memory_kib(self) -> int:
@@ -164,6 +171,11 @@ class Domain:
         return tuple(
             Region(c.id, c.vcpus, c.memory_kib, self.binding_of(c.id), self.page_of(c.id), c.line) for c in self.cells
         )
+
+    @property
+    def memory_nodes(self) -> frozenset[int]:
+        """Every host node that the boot memory's policies name."""
+        return frozenset().union(*(region.binding.nodes or () for region in self.regions if region.binding))
 
     @property
     def shared_memory(self) -> bool:

@@ -1,0 +1,109 @@
+"""How `gen` and `retune` hand over a layout: its reasons on stderr, its files on stdout or under -o."""
+
+import os
+import shlex
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+
+import click
+
+from vmtune.cli.options import F, combine, format_option
+from vmtune.cli.output import emit, say, terminal_width
+from vmtune.common.text import plural
+from vmtune.domain.formats import FORMATS, Tuned
+from vmtune.errors import EnvironmentFailure, InputError
+from vmtune.plan.model import Layout, Reason
+from vmtune.report.host_map import host_map
+
+_GUESTS_EXPLAINED = 4
+
+
+def delivery_options(function: F) -> F:
+    """Passes `output_format`, `output` and `quiet`."""
+    return combine(
+        format_option(*FORMATS),
+        click.option(
+            "-o",
+            "--output",
+            type=click.Path(),
+            metavar="FILE|DIR",
+            help="Write to FILE, or each guest as NAME.xml in a DIR that exists or ends in /.",
+        ),
+        click.option("-q", "--quiet", is_flag=True, help="Leave out the reasons and the map, but not the warnings."),
+    )(function)
+
+
+def render_files(tuned: Tuned, output_format: str) -> dict[str, str]:
+    form = FORMATS[output_format]
+    return {stem + form.suffix: text for stem, text in form.render(tuned).items()}
+
+
+def is_folder(output: str | None) -> bool:
+    return output is not None and (output.endswith("/") or os.path.isdir(output))
+
+
+def require_room(files: dict[str, str], output: str | None) -> None:
+    if len(files) > 1 and not is_folder(output):
+        raise InputError(
+            f"the plan has {len(files)} files to write, and they need a folder",
+            "Add -o DIR/ to write one for each guest, or --format json to see the whole plan.",
+        )
+
+
+def write_files(files: dict[str, str], output: str | None) -> None:
+    if output is None or not is_folder(output):
+        (text,) = files.values()
+        emit(text, output)
+        return
+    try:
+        os.makedirs(output, exist_ok=True)
+    except OSError as error:
+        raise EnvironmentFailure(f"cannot make the folder {output}: {error.strerror}", "Choose another -o.") from None
+    for name, text in files.items():
+        emit(text, os.path.join(output, name))
+    say(None, f"Wrote {plural(len(files), 'file')} in {shlex.quote(output)}")
+
+
+def explain(tuned: Tuned, quiet: bool) -> None:
+    """The warnings come last, where they are still on the screen."""
+    layout = tuned.layout
+    if not quiet:
+        _say_reasons(layout)
+        say(None, "\n" + host_map(tuned.host, layout, terminal_width()) + "\n")
+    for warning in layout.warnings:
+        say("warning", warning)
+    names: dict[str, list[str]] = {}
+    for guest in layout.guests:
+        for warning in guest.warnings:
+            names.setdefault(warning, []).append(guest.name)
+    for warning, about in names.items():
+        say("warning", warning if len(about) == len(layout.guests) else f"{', '.join(about)}: {warning}")
+
+
+def _say_reasons(layout: Layout) -> None:
+    """What holds for every guest is said once."""
+    guests = layout.guests
+    counts = Counter(reason for guest in guests for reason in dict.fromkeys(guest.reasons))
+    common = [reason for reason, count in counts.items() if count == len(guests)]
+    _say_section(guests[0].name if len(guests) == 1 else f"All {len(guests)} guests", [*layout.reasons, *common])
+    for guest in guests[:_GUESTS_EXPLAINED]:
+        _say_section(guest.name, (reason for reason in guest.reasons if counts[reason] < len(guests)))
+    if len(guests) > _GUESTS_EXPLAINED and len(common) < len(counts):
+        say(None, f"--format json has the reasons of the other {len(guests) - _GUESTS_EXPLAINED}.")
+
+
+def _say_section(title: str, reasons: Iterable[Reason]) -> None:
+    lines = [
+        textwrap.fill(
+            f"{reason.topic}: {reason.text}",
+            terminal_width(),
+            initial_indent="  ",
+            subsequent_indent="    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for reason in reasons
+    ]
+    if lines:
+        say(None, "\n".join([f"{title}:", *lines]))

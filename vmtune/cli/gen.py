@@ -1,0 +1,56 @@
+"""vmtune gen"""
+
+from contextlib import ExitStack
+
+import click
+
+from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
+from vmtune.cli.output import say
+from vmtune.cli.planning import AvoidsMany, ProfileChoice, planning_options
+from vmtune.common.text import plural
+from vmtune.domain.formats import Tuned
+from vmtune.domain.writer import render_domain
+from vmtune.virt.connection import open_connection
+from vmtune.virt.definitions import define_new, require_unused
+from vmtune.virt.site import Site
+
+
+@click.command(
+    cls=AvoidsMany,
+    short_help="Generate tuned domains for a host.",
+    epilog="""\b
+Examples:
+  vmtune gen --profile one-large-vm --memory 200G --host example:epyc-2s
+  vmtune gen --profile many-vms --count 10 --host example:epyc-2s -o guests/
+  vmtune gen --profile low-latency --vcpus 4 --avoid db.xml web.xml
+  vmtune gen --profile desktop --os windows --device 01:00.0 \\
+      --disk win.qcow2 --cdrom win11.iso --network default --define""",
+)
+@planning_options
+@delivery_options
+@click.option("--define", is_flag=True, help="Define the guests on the connection. Never overwrites a domain.")
+def command(
+    choice: ProfileChoice, site: Site, output_format: str, output: str | None, quiet: bool, define: bool
+) -> None:
+    """Plan a profile (by default one-large-vm) on a host, and print the domain XML.
+
+    The reasons, a map of the host and any warnings go to stderr.
+    """
+    profile = choice.load()
+    survey = site.survey(connected=define)
+    layout = survey.plan(profile)
+    tuned = Tuned(survey.host, layout, {guest.name: render_domain(guest) for guest in layout.guests})
+    files = render_files(tuned, output_format)
+    if define and output is None and len(files) > 1:
+        files = {}  # the connection is where they go
+    require_room(files, output)
+    with ExitStack() as stack:
+        connection = stack.enter_context(open_connection(site.uri)) if define else None
+        if connection:
+            require_unused(connection, tuned.documents)
+        if files:
+            write_files(files, output)
+        explain(tuned, quiet)
+        if connection:
+            define_new(connection, tuned.documents)
+            say(None, f"Defined {plural(len(tuned.documents), 'domain')} on {connection.uri}.")

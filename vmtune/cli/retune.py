@@ -1,0 +1,138 @@
+"""vmtune retune"""
+
+import shlex
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import click
+from msgspec.structs import replace
+
+from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
+from vmtune.cli.output import emit, say
+from vmtune.cli.planning import AvoidsMany, ProfileChoice, site_options, tuning_options
+from vmtune.common.idsets import format_ids
+from vmtune.common.text import plural
+from vmtune.domain.changes import needs_restart
+from vmtune.domain.formats import Tuned
+from vmtune.domain.retune import Retuned, retune_domain
+from vmtune.domain.retune_profile import profile_for
+from vmtune.domain.saving import as_utf8, back_up_definition, replace_file, require_editable, unified_diff
+from vmtune.domain.view import Domain
+from vmtune.errors import InputError
+from vmtune.virt.connection import Connection, open_connection
+from vmtune.virt.definitions import redefine, stored_definition
+from vmtune.virt.repinning import move_pins, require_movable, running_domain
+from vmtune.virt.site import Site
+from vmtune.virt.sources import load_domain, names_a_file
+
+
+@dataclass(frozen=True)
+class _Actions:
+    in_place: bool
+    define: bool
+    live: bool
+
+
+@click.command(
+    cls=AvoidsMany,
+    short_help="Tune an existing domain, changing nothing else.",
+    epilog="""\b
+Examples:
+  vmtune retune win11.xml --profile desktop --diff
+  vmtune retune db.xml --profile vm-per-node --host example:epyc-2s --in-place
+  vmtune retune db --profile low-latency --define --live
+  virsh dumpxml --inactive db | vmtune retune - --vcpus 16 --memory 64G""",
+)
+@click.argument("source", metavar="DOMAIN", type=click.Path(readable=False))
+@tuning_options
+@click.option("--near", "--device", metavar="DEVICE", multiple=True, help="Also sit beside this device. Repeatable.")
+@click.option("--move-devices", is_flag=True, help="Put passed-through devices on their cells, at new guest addresses.")
+@site_options
+@delivery_options
+@click.option("--diff", is_flag=True, help="Print the change as a unified diff.")
+@click.option("--in-place", is_flag=True, help="Rewrite the file, after copying it to FILE.bak.")
+@click.option("--define", is_flag=True, help="Replace the definition on the connection, after a backup.")
+@click.option("--live", is_flag=True, help="Move the running guest's pins now.")
+def command(
+    source: str,
+    choice: ProfileChoice,
+    site: Site,
+    near: tuple[str, ...],
+    move_devices: bool,
+    output_format: str,
+    output: str | None,
+    quiet: bool,
+    diff: bool,
+    **actions: bool,
+) -> None:
+    """Apply a profile (by default one-large-vm) to DOMAIN: an XML file, -, or a domain's name.
+
+    The domain keeps its vCPU count and memory unless --vcpus or --memory is given, and everything that is not tuning
+    stays as it was. The result is printed, and nothing is changed without --in-place, --define or --live.
+    """
+    wanted = _Actions(**actions)
+    if diff and output_format != "xml":
+        raise InputError(f"--diff shows XML, so it cannot go with --format {output_format}", "Keep one of them.")
+    if wanted.in_place:
+        require_editable(source)
+    profile = choice.load()
+    by_name = not names_a_file(source)
+    with ExitStack() as stack:
+        domain = load_domain(source, site.uri)
+        connection = stack.enter_context(open_connection(site.uri)) if by_name or wanted.define or wanted.live else None
+        if connection and by_name:
+            domain = stored_definition(connection, domain.name) or domain
+        survey = site.survey(connected=connection is not None).without(domain)
+        profile = profile_for(domain, replace(profile, near=(*profile.near, *near)), survey.host, choice.overrides)
+        retuned = retune_domain(domain, profile, survey.plan(profile), survey.host, move_devices)
+        running = running_domain(connection, domain) if connection and wanted.live else None
+        if running:
+            require_movable(running, retuned.after)
+
+        tuned = Tuned(survey.host, retuned.layout, {domain.name: as_utf8(retuned.after.xml)})
+        if diff:
+            emit(unified_diff(retuned.before.xml, retuned.after.xml, domain.source), output)
+        elif output or output_format != "xml" or not any(actions.values()):
+            files = render_files(tuned, output_format)
+            require_room(files, output)
+            write_files(files, output)
+        explain(tuned, quiet)
+        _apply(retuned, source, wanted, connection, running)
+
+
+def _apply(
+    retuned: Retuned, source: str, wanted: _Actions, connection: Connection | None, running: Domain | None
+) -> None:
+    after = retuned.after
+    if not retuned.changed:
+        say(None, f"{after.name} is already tuned this way.")
+    elif wanted.in_place:
+        say(None, f"Rewrote {source}. The original is in {replace_file(source, after.xml)}")
+    if connection and wanted.define:
+        _define(connection, after)
+    if connection and running:
+        say(None, f"Moved {plural(move_pins(connection, after), 'thread')} of the running {after.name}.")
+        _warn_of_live_limits(running, after, wanted.define)
+    if topics := needs_restart(running or retuned.before, after):
+        say(None, f"Needs a shutdown and a start (a reboot inside the guest is not enough): {', '.join(topics)}.")
+    if retuned.changed and not running:
+        say(None, "Pins apply at the next start, or at once with --live.")
+
+
+def _define(connection: Connection, domain: Domain) -> None:
+    stored = stored_definition(connection, domain.name)
+    if stored and stored.xml == domain.xml:
+        return
+    if stored:
+        undo = shlex.join(["virsh", "-c", connection.uri, "define", str(back_up_definition(stored))])
+        say(None, f"The old definition is backed up. To restore it:\n  {undo}")
+    redefine(connection, domain.name, as_utf8(domain.xml))
+    say(None, f"Defined {domain.name} on {connection.uri}.")
+
+
+def _warn_of_live_limits(running: Domain, after: Domain, defined: bool) -> None:
+    if after.memory_nodes and running.memory_nodes != after.memory_nodes:
+        nodes = format_ids(after.memory_nodes)
+        say("warning", f"memory stays where it is until a restart, and may be remote from the vCPUs on node {nodes}")
+    if not defined:
+        say("warning", "these pins last until the guest stops: add --define to keep them")

@@ -1,0 +1,69 @@
+"""The forms in which `gen` and `retune` write tuned guests."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from vmtune.common.stored import FORMAT
+from vmtune.host.model import Host
+from vmtune.plan.model import Layout, Plan
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A layout, with each guest's domain XML by name."""
+
+    host: Host
+    layout: Layout
+    documents: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Format:
+    """`render` gives a text for each file stem: one per guest, or one for them all."""
+
+    suffix: str
+    render: Callable[[Tuned], dict[str, str]]
+
+
+def _json(tuned: Tuned) -> dict[str, str]:
+    layout = tuned.layout
+    plan = {
+        "format": FORMAT,
+        "guests": [_guest(guest, tuned.documents[guest.name]) for guest in layout.guests],
+        "reserved": layout.reserved,
+        "idle": layout.idle,
+        "pages": layout.pages,
+        "host_arguments": layout.host_arguments,
+        "xen_arguments": layout.xen_arguments,
+        "reasons": layout.reasons,
+        "warnings": layout.warnings,
+    }
+    return {"plan": msgspec.json.format(msgspec.json.encode(plan), indent=2).decode() + "\n"}
+
+
+def _guest(plan: Plan, xml: str) -> dict[str, object]:
+    return {
+        "name": plan.name,
+        "vcpus": plan.vcpus,
+        "memory_kib": plan.memory.size_kib,
+        "page_kib": plan.memory.page_kib,
+        "topology": plan.topology,
+        "pins": plan.pinning.vcpus,
+        "cpuset": plan.pinning.cpuset,
+        "emulator": plan.pinning.emulator,
+        "iothreads": plan.pinning.iothreads,
+        "nodes": plan.memory.nodes,
+        "cells": plan.memory.cells,
+        "kernel_arguments": plan.kernel_arguments,
+        "reasons": plan.reasons,
+        "warnings": plan.warnings,
+        "xml": xml,
+    }
+
+
+FORMATS = {
+    "xml": Format(".xml", lambda tuned: tuned.documents),
+    "json": Format(".json", _json),
+}

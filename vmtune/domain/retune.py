@@ -1,0 +1,72 @@
+"""Applies a plan to an existing domain, changing its tuning and nothing else."""
+
+from dataclasses import dataclass, replace
+
+from vmtune.domain.changes import leftovers, noticed
+from vmtune.domain.document import Document
+from vmtune.domain.editor import Editor, set_text
+from vmtune.domain.reader import parse_domain
+from vmtune.domain.retune_plan import fit_plan
+from vmtune.domain.values import Values
+from vmtune.domain.view import Domain
+from vmtune.domain.writer import write_plan
+from vmtune.errors import InputError
+from vmtune.host.model import Host
+from vmtune.plan.model import Layout, Plan
+from vmtune.plan.profile import Profile
+
+
+@dataclass(frozen=True)
+class Retuned:
+    before: Domain
+    """The domain without anything that was pasted around it."""
+    after: Domain
+    layout: Layout
+    """Its one guest's warnings include what the guest will notice, and what retuning left alone."""
+
+    @property
+    def changed(self) -> bool:
+        return self.before.xml != self.after.xml
+
+
+def retune_domain(domain: Domain, profile: Profile, layout: Layout, host: Host, move_devices: bool = False) -> Retuned:
+    """`profile` comes from `retune_profile.profile_for`, and `layout` is planned from it."""
+    plan = fit_plan(layout.guests[0], domain, profile, host, move_devices)
+    document = Document(domain.xml, domain.source)
+    before = parse_domain(document.text(), domain.source)
+    _follow_cells(Editor(document.root), domain, plan)
+    write_plan(plan, document.root)
+    after = parse_domain(document.text(), domain.source)
+    _check_references(after)
+    warnings = (*plan.warnings, *noticed(before, after), *leftovers(after, plan, profile, host))
+    return Retuned(before, after, replace(layout, guests=(replace(plan, warnings=warnings),)))
+
+
+def _follow_cells(editor: Editor, domain: Domain, plan: Plan) -> None:
+    """An expander bus names a guest cell. Keep it on its host node, or on no cell if the guest has left that node."""
+    cell_on = {frozenset([cell.node]): index for index, cell in enumerate(plan.memory.cells)}
+    for node in editor.root.findall("devices/controller/target/node"):
+        cell = Values().number(node) or 0
+        binding = domain.binding_of(cell)
+        if binding and binding.nodes in cell_on:
+            set_text(node, cell_on[binding.nodes])
+        elif cell >= len(plan.memory.cells):
+            editor.drop(node)
+
+
+def _check_references(domain: Domain) -> None:
+    """Refuse to take away a vCPU or an I/O thread that the rest of the domain names."""
+    values = Values()
+    references = [
+        *((element, "vcpus", range(domain.vcpus)) for element in domain.root.iterfind("cputune/*[@vcpus]")),
+        *((element, "iothreads", domain.iothreads) for element in domain.root.iterfind("cputune/iothreadsched")),
+        *((element, "iothread", domain.iothreads) for element in domain.root.iterfind("devices/*/driver[@iothread]")),
+        *((element, "id", domain.iothreads) for element in domain.root.iterfind("devices/*/driver/iothreads/iothread")),
+    ]
+    for element, name, present in references:
+        if missing := (values.ids(element, name) or frozenset()).difference(present):
+            thread = "vCPU" if name == "vcpus" else "I/O thread"
+            raise InputError(
+                f"<{element.tag!s}> in {domain.source} names {thread} {min(missing)}, which the retuned guest lacks",
+                "Change that element first, or keep that many with --vcpus or --set iothreads=N.",
+            )

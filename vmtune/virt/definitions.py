@@ -1,0 +1,74 @@
+"""The domains that a connection has defined: listing them, adding new ones, and replacing one."""
+
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from vmtune.domain.reader import parse_domain
+from vmtune.domain.view import Domain
+from vmtune.errors import InputError
+from vmtune.virt.connection import Connection, libvirt_errors, libvirt_module, open_connection
+
+
+def resident_domains(uri: str) -> list[Domain]:
+    """The guests that run or start with the host, by name. Xen's dom0 is the host itself."""
+    libvirt = libvirt_module()
+    with open_connection(uri, read_only=True) as connection, libvirt_errors(f"cannot list the domains on {uri}"):
+        domains = []
+        for guest in connection.handle.listAllDomains():
+            try:
+                if guest.ID() != 0 and (guest.isActive() or guest.autostart()):
+                    domains.append(parse_domain(guest.XMLDesc(), guest.name()))
+            except libvirt.libvirtError as error:
+                if error.get_error_code() != libvirt.VIR_ERR_NO_DOMAIN:  # it ended while we listed
+                    raise
+    return sorted(domains, key=lambda domain: domain.name)
+
+
+def find_guest(connection: Connection, name: str) -> Any:
+    """libvirt's virDomain of this name, or None."""
+    libvirt = libvirt_module()
+    with libvirt_errors(f"cannot look up {name} on {connection.uri}"):
+        try:
+            return connection.handle.lookupByName(name)
+        except libvirt.libvirtError as error:
+            if error.get_error_code() != libvirt.VIR_ERR_NO_DOMAIN:
+                raise
+    return None
+
+
+def require_unused(connection: Connection, names: Collection[str]) -> None:
+    if taken := [name for name in names if find_guest(connection, name) is not None]:
+        raise InputError(
+            f"{connection.uri} already has a domain named {taken[0]}, and --define never overwrites",
+            "Choose another --name, or tune the existing domain with vmtune retune.",
+        )
+
+
+def define_new(connection: Connection, documents: Mapping[str, str]) -> None:
+    """Define all of these domains or none. They carry no UUID, so libvirt itself refuses a name in use."""
+    with ExitStack() as undo:
+        for name, xml in documents.items():
+            with libvirt_errors(f"{connection.uri} refused {name}", "Nothing was defined."):
+                undo.callback(_undefine, connection.handle.defineXML(xml))
+        undo.pop_all()
+
+
+def _undefine(guest: Any) -> None:
+    libvirt = libvirt_module()
+    with suppress(libvirt.libvirtError):
+        guest.undefine()
+
+
+def stored_definition(connection: Connection, name: str) -> Domain | None:
+    """What a domain starts from next time, with the passwords that an ordinary dump leaves out."""
+    libvirt, guest = libvirt_module(), find_guest(connection, name)
+    if guest is None:
+        return None
+    with libvirt_errors(f"cannot read {name} on {connection.uri}"):
+        return parse_domain(guest.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE), name)
+
+
+def redefine(connection: Connection, name: str, xml: str) -> None:
+    with libvirt_errors(f"{connection.uri} refused the retuned {name}", "Its definition is unchanged."):
+        connection.handle.defineXML(xml)

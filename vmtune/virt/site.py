@@ -1,0 +1,132 @@
+"""Where guests are planned: the host, what its libvirt supports, and the guests that it already has."""
+
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from vmtune.common.text import plural
+from vmtune.domain.occupancy import held_cpus, occupancy_of
+from vmtune.domain.view import Domain
+from vmtune.errors import DoesNotFit, EnvironmentFailure
+from vmtune.host.model import Host
+from vmtune.plan.model import Layout, Occupancy
+from vmtune.plan.planner import plan_guests
+from vmtune.plan.profile import Profile
+from vmtune.plan.target import Target, parse_version, read_target
+from vmtune.virt.connection import NoDaemon, is_remote, is_uri, open_connection, resolve_uri
+from vmtune.virt.definitions import resident_domains
+from vmtune.virt.sources import load_domains, load_host, load_target
+
+log = logging.getLogger(__name__)
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What planning needs to know of a site."""
+
+    host: Host
+    target: Target
+    avoided: tuple[Domain, ...] = ()
+    """The guests that the user named."""
+    residents: tuple[Domain, ...] = ()
+    """The connection's running and autostart guests."""
+
+    def neighbours(self, except_names: Collection[str] = ()) -> list[Domain]:
+        left_out = {*except_names, *(domain.name for domain in self.avoided)}
+        return [*self.avoided, *(domain for domain in self.residents if domain.name not in left_out)]
+
+    def occupancy(self, except_names: Collection[str] = ()) -> Occupancy:
+        return occupancy_of(self.neighbours(except_names), self.host)
+
+    def without(self, domain: Domain) -> "Survey":
+        """For retuning a domain that `--avoid *.xml` also names."""
+        return replace(self, avoided=tuple(other for other in self.avoided if other.name != domain.name))
+
+    def plan(self, profile: Profile) -> Layout:
+        """Plan around every guest but those being planned, whose numbered names only a plan can tell."""
+        stems = "|".join(re.escape(group.name) for group in profile.groups)
+        replaced = {domain.name for domain in self.residents if re.fullmatch(rf"(?:{stems})(?:-.+)?", domain.name)}
+        while True:
+            layout = self._plan_around(profile, self.neighbours(replaced))
+            planned = {guest.name for guest in layout.guests}
+            if replaced <= planned:
+                self._tell_of(self.neighbours(replaced))
+                return layout
+            replaced &= planned
+
+    def _plan_around(self, profile: Profile, neighbours: list[Domain]) -> Layout:
+        try:
+            return plan_guests(self.host, profile, self.target, occupancy_of(neighbours, self.host))
+        except DoesNotFit as error:
+            if not neighbours:
+                raise
+            way_out = " --no-avoid plans as if the connection had no guests." if self.residents else ""
+            hint = f"{error.hint or ''}\nThe plan goes around {_names(neighbours)}.{way_out}"
+            raise DoesNotFit(error.message, hint.strip()) from None
+
+    def _tell_of(self, neighbours: list[Domain]) -> None:
+        if neighbours:
+            log.info("Planned around %s.", _names(neighbours))
+        if floating := [domain for domain in neighbours if not held_cpus(domain, self.host)]:
+            log.warning(
+                "the vCPUs of %s have no cores of their own, and may run on this plan's: vmtune retune pins them",
+                _names(floating),
+            )
+
+
+@dataclass(frozen=True)
+class Site:
+    """The values of --host, --arch, --connect, --domcaps, --libvirt, --avoid and --no-avoid."""
+
+    host: str | None = None
+    arch: str | None = None
+    connect: str | None = None
+    domcaps: str | None = None
+    libvirt: str | None = None
+    avoid: tuple[str, ...] = ()
+    avoid_live: bool = True
+
+    @property
+    def uri(self) -> str:
+        return resolve_uri(self.connect or (self.host if self.host and is_uri(self.host) else None))
+
+    def survey(self, connected: bool = False) -> Survey:
+        """`connected` says that the command uses the connection anyway, as --define does.
+
+        Otherwise a host read from a file is planned on its own, and this machine's libvirt is asked only if it answers.
+        """
+        elsewhere = self.host is None and (is_remote(self.uri) or not self.uri.startswith("qemu"))
+        host = load_host(self.uri if elsewhere else self.host, self.arch)
+        named = self.connect is not None or is_uri(self.host or "")
+        live = connected or named or elsewhere or (self.host is None and self._answers())
+        avoided = {domain.name: domain for domain in load_domains(self.avoid, self.uri)} if self.avoid else {}
+        for domain in avoided.values():
+            domain.require_readable()
+        residents = resident_domains(self.uri) if live and self.avoid_live else []
+        return Survey(host, self._target(host, live), tuple(avoided.values()), tuple(residents))
+
+    def _target(self, host: Host, live: bool) -> Target:
+        version = parse_version(self.libvirt) if self.libvirt else None
+        if self.domcaps:
+            return read_target(self.domcaps, version)
+        if live and version is None:
+            return load_target(self.uri, host.arch)
+        return Target(libvirt=version)
+
+    def _answers(self) -> bool:
+        try:
+            with open_connection(self.uri, read_only=True):
+                return True
+        except NoDaemon:
+            log.info("No libvirt daemon answers here, so no existing guest is planned around.")
+        except EnvironmentFailure as error:
+            log.warning("existing guests are not planned around: %s", error)
+        return False
+
+
+def _names(domains: list[Domain]) -> str:
+    names, rest = [domain.name for domain in domains[:_NAMES_SHOWN]], len(domains) - _NAMES_SHOWN
+    return ", ".join(names) + (f" and {plural(rest, 'other')}" if rest > 0 else "")
