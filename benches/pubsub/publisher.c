@@ -74,7 +74,7 @@ void publish(const struct crew_member *member, const void *context)
         publisher.result.clock_reversals += probe_clock(&shared->probes[reader], session->wait);
     warm_up(&publisher, session->warmup);
 
-    uint64_t start = clock_ticks(), deadline = start + ticks_in_ms(session->ms);
+    uint64_t start = clock_ticks(), deadline = start + ticks_in_ns(session->duration_ns);
     if (session->rate > 0)
         send_paced(&publisher, (double)session->rate, deadline);
     else

@@ -27,7 +27,7 @@ static struct session open_session(struct args *args, const struct cpu_list *cpu
 {
     struct session session = {
         .rate = args_number(args, "rate", 0, 0, 1000000000),
-        .ms = args_number(args, "ms", 500, 1, LONGEST_RUN_MS),
+        .duration_ns = args_duration(args, 500),
         .warmup = args_number(args, "warmup", 100000, 0, 1000000000),
         .work = args_number(args, "work", 0, 0, MOST_WORK),
         .slow = args_number(args, "slow", 0, 0, MOST_WORK),

@@ -35,7 +35,7 @@ struct session {
     struct log log;
     struct session_shared *shared;
     uint64_t rate; /* Messages a second; 0 is flat out. */
-    uint64_t ms;
+    uint64_t duration_ns;
     uint64_t warmup; /* Messages. */
     uint64_t work;   /* Idle turns per message, in every subscriber. */
     uint64_t slow;   /* Further turns, in the last one. */

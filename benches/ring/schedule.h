@@ -4,16 +4,14 @@
 #include "runtime/clock.h"
 #include "runtime/wait.h"
 
-enum { LONGEST_RUN_MS = 24 * 3600 * 1000 };
-
 struct schedule {
     uint64_t start; /* In ticks, as is the interval. */
     double interval;
 };
 
-static inline uint64_t ticks_in_ms(uint64_t ms)
+static inline uint64_t ticks_in_ns(uint64_t ns)
 {
-    return (uint64_t)((double)(ms * NS_PER_MS) / clock_ns_per_tick());
+    return (uint64_t)((double)ns / clock_ns_per_tick());
 }
 
 static inline double seconds_in_ticks(uint64_t ticks)

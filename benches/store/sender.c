@@ -101,7 +101,7 @@ void send_trial(const struct crew_member *member, const void *context)
     }
     wait_for_start(trial);
 
-    uint64_t start = clock_ticks(), deadline = start + ticks_in_ms(trial->ms);
+    uint64_t start = clock_ticks(), deadline = start + ticks_in_ns(trial->duration_ns);
     enum outcome outcome = SUSTAINED;
     if (trial->rate > 0)
         outcome = send_paced(publishers, trial, deadline);

@@ -1,6 +1,6 @@
 /* store: publishers whose messages are written to files and acknowledged by store processes. */
-#include "ring/schedule.h"
 #include "runtime/benchmark.h"
+#include "runtime/clock.h"
 #include "runtime/report.h"
 #include "store/search.h"
 
@@ -63,7 +63,7 @@ static void run_store(struct args *args)
         .arrangement = read_arrangement(args),
         .cpus = &cpus,
         .flight = args_number(args, "flight", 32768, SMALLEST_FLIGHT, 1 << 24),
-        .ms = args_number(args, "ms", 500, 1, LONGEST_RUN_MS),
+        .duration_ns = args_duration(args, 500),
         .wait = args_wait(args),
     };
     struct message_format format = {.words = args_message_words(args, 700)};

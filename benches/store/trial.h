@@ -35,7 +35,7 @@ struct trial {
     struct trial_shared *shared;
     const struct cpu_list *cpus; /* The sender's, the receiver's, then the stores'. */
     uint64_t flight;             /* The most unacknowledged messages of one publisher. */
-    uint64_t ms;
+    uint64_t duration_ns;
     enum wait_mode wait;
     double rate;        /* Offered, by all publishers together; 0 is flat out, with waits. */
     uint64_t read_back; /* Messages found intact in the files, over all trials. */
