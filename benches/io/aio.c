@@ -43,7 +43,7 @@ static void aio_prepare(void *queue, unsigned slot, uint64_t offset)
     aio->waiting[aio->prepared++] = &aio->requests[slot];
 }
 
-static unsigned aio_collect(void *queue, struct completion *completions)
+static void aio_submit(void *queue)
 {
     struct aio *aio = queue;
     for (long sent = 0, taken; sent < aio->prepared; sent += taken) {
@@ -52,7 +52,12 @@ static unsigned aio_collect(void *queue, struct completion *completions)
             fail_errno("Linux AIO refused a read");
     }
     aio->prepared = 0;
+}
 
+static unsigned aio_collect(void *queue, struct completion *completions)
+{
+    struct aio *aio = queue;
+    aio_submit(aio);
     long count =
         syscall(SYS_io_getevents, aio->context, 1L, (long)aio->setup.depth, aio->events, NULL);
     if (count < 0 && errno != EINTR)
@@ -69,4 +74,4 @@ static void aio_close(void *queue)
     free(aio);
 }
 
-const struct engine aio_engine = {"aio", aio_open, aio_prepare, aio_collect, aio_close};
+const struct engine aio_engine = {"aio", aio_open, aio_prepare, aio_submit, aio_collect, aio_close};

@@ -24,7 +24,8 @@ struct engine {
     /* NULL, with errno, where the kernel does not offer this engine. */
     void *(*open)(const struct read_setup *setup);
     void (*prepare)(void *queue, unsigned slot, uint64_t offset);
-    /* Submits what was prepared, waits for a read, and returns how many have completed. */
+    void (*submit)(void *queue);
+    /* Submits what is still prepared, waits for a read, and returns how many have completed. */
     unsigned (*collect)(void *queue, struct completion *completions);
     void (*close)(void *queue);
 };

@@ -25,6 +25,7 @@ struct job {
     enum engine_choice choice;
     const struct engine *engine;
     void *queue;
+    unsigned batch, prepared;
     bool stamped; /* Each sector of the file begins with its own offset. */
     uint64_t blocks, seed, offsets[MAX_DEPTH];
 };
@@ -67,8 +68,14 @@ static void open_queue(struct job *job)
     job->choice = job->engine == &aio_engine ? AIO_ONLY : URING_ONLY; /* The same on every CPU. */
 }
 
+/* Large batches save system calls, but leave the device idle while they gather. */
 static void prepare_read(struct job *job, unsigned slot)
 {
+    if (job->prepared == job->batch) {
+        job->engine->submit(job->queue);
+        job->prepared = 0;
+    }
+    job->prepared++;
     job->offsets[slot] = random_below(&job->seed, job->blocks) * job->setup.block;
     job->engine->prepare(job->queue, slot, job->offsets[slot]);
 }
@@ -99,6 +106,7 @@ static double reads_per_second(struct job *job, uint64_t duration_ns)
         prepare_read(job, slot);
     while (in_flight > 0) {
         unsigned count = job->engine->collect(job->queue, completions);
+        job->prepared = 0;
         now = clock_ns();
         reads += count;
         for (unsigned i = 0; i < count; i++) {
@@ -134,6 +142,7 @@ static void run_io(struct args *args)
         .path = args_text(args, "file", NULL),
         .setup.depth = (unsigned)args_number(args, "depth", 32, 1, MAX_DEPTH),
         .setup.block = args_number(args, "block", 4096, SECTOR, 1 << 20),
+        .batch = (unsigned)args_number(args, "batch", 1, 1, MAX_DEPTH),
         .choice = args_choice(args, "engine", "auto|io_uring|aio"),
         .stamped = args_choice(args, "contents", "any|stamped"),
     };

@@ -97,17 +97,28 @@ static void uring_prepare(void *queue, unsigned slot, uint64_t offset)
     };
 }
 
+static void enter(struct uring *uring, unsigned awaited)
+{
+    const struct io_sqring_offsets *offsets = &uring->params.sq_off;
+    __atomic_store_n(ring_word(uring, offsets->tail), uring->tail, __ATOMIC_RELEASE);
+    unsigned fresh =
+        uring->tail - __atomic_load_n(ring_word(uring, offsets->head), __ATOMIC_ACQUIRE);
+    if (syscall(SYS_io_uring_enter, uring->fd, fresh, awaited, IORING_ENTER_GETEVENTS, NULL, 0) <
+            0 &&
+        errno != EINTR)
+        fail_errno("io_uring refused a read");
+}
+
+static void uring_submit(void *queue)
+{
+    enter(queue, 0);
+}
+
 static unsigned uring_collect(void *queue, struct completion *completions)
 {
     struct uring *uring = queue;
     const struct io_uring_params *params = &uring->params;
-    __atomic_store_n(ring_word(uring, params->sq_off.tail), uring->tail, __ATOMIC_RELEASE);
-    unsigned taken = __atomic_load_n(ring_word(uring, params->sq_off.head), __ATOMIC_ACQUIRE);
-    if (syscall(SYS_io_uring_enter, uring->fd, uring->tail - taken, 1, IORING_ENTER_GETEVENTS, NULL,
-                0) < 0 &&
-        errno != EINTR)
-        fail_errno("io_uring refused a read");
-
+    enter(uring, 1);
     const struct io_uring_cqe *events = (void *)(uring->rings + params->cq_off.cqes);
     unsigned *head = ring_word(uring, params->cq_off.head);
     unsigned count =
@@ -132,5 +143,5 @@ static void uring_close(void *queue)
     free(uring);
 }
 
-const struct engine uring_engine = {"io_uring", uring_open, uring_prepare, uring_collect,
-                                    uring_close};
+const struct engine uring_engine = {"io_uring",   uring_open,    uring_prepare,
+                                    uring_submit, uring_collect, uring_close};

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import median
 
+from vmtune.errors import RunFailure
+
 log = logging.getLogger(__name__)
 
 Measure = Callable[[], float]
@@ -57,8 +59,16 @@ def _best_rival(contest: Contest) -> str:
     if len(contest.rivals) == 1:
         return next(iter(contest.rivals))
     best = min if contest.lower_is_better else max
-    trials = [{name: measure() for name, measure in contest.rivals.items()} for _ in range(TRIALS)]
-    scores = {name: best(trial[name] for trial in trials) for name in contest.rivals}
-    for name, score in scores.items():
-        log.info("  trial: %s: %.4g %s", name, score, contest.unit)
-    return best(scores, key=scores.__getitem__)
+    trials: dict[str, list[float]] = {name: [] for name in contest.rivals}
+    for name in list(trials) * TRIALS:
+        try:
+            if name in trials:
+                trials[name].append(contest.rivals[name]())
+        except RunFailure as error:
+            log.warning("  trial: %s is left out: %s", name, error.message)
+            del trials[name]
+    if not trials:
+        raise RunFailure("it failed in every configuration")
+    for name, figures in trials.items():
+        log.info("  trial: %s: %.4g %s", name, best(figures), contest.unit)
+    return best(trials, key=lambda name: best(trials[name]))

@@ -8,11 +8,12 @@ from peer_benchmarks.contest import Contest
 from peer_benchmarks.workbench import Workbench
 from vmtune.measure.benchmarks.disk import provide_disk
 
-SECONDS = 2
+SECONDS = 1
 WORK = ("--readonly", "--name=peer", "--ioengine=io_uring", "--rw=randread", "--direct=1", "--bs=4k", "--iodepth=32")
 LEAN = ("--fixedbufs", "--registerfiles", "--gtod_reduce=1", "--norandommap", "--invalidate=0")
 BATCHING = {
     "one at a time": (),
+    "polling": ("--iodepth_batch_complete_min=0", "--iodepth_batch_complete_max=1"),
     "batches of 8": ("--iodepth_batch_submit=8", "--iodepth_batch_complete_max=8"),
     "batches of 32": ("--iodepth_batch_submit=32", "--iodepth_batch_complete_max=32"),
 }

@@ -38,6 +38,7 @@ def resolve(request: Request, machine: Machine) -> Iterator[Case]:
             "contents": "any" if disk.path else "stamped",
             "block": block,
             "depth": depth,
+            "batch": request.number("batch"),
             "engine": request.word("engine"),
             "ms": ms,
         },
@@ -89,6 +90,7 @@ BENCHMARK = Benchmark(
         ),
         Size("block", "4096", "Bytes in each read.", least=SECTOR_BYTES, most=2**20),
         Count("depth", "32", "Reads in flight.", most=1024),
+        Count("batch", "1", "The most reads in one system call; more suits a device faster than the CPU.", most=1024),
         Parameter(
             "engine",
             "auto",
