@@ -5,7 +5,10 @@ Sizes are KiB. `None`, `False` and an empty tuple all mean "leave the setting ou
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from vmtune.plan.seats import Placement
 
 CpuSet = tuple[int, ...]
 
@@ -215,6 +218,7 @@ class Layout:
     xen_arguments: tuple[str, ...] = ()  # for Xen's own command line
     reasons: tuple[Reason, ...] = ()
     warnings: tuple[str, ...] = ()  # may run over several lines, with commands to copy
+    placement: "Placement | None" = field(default=None, repr=False, compare=False)  # for planning variants
 
 
 @dataclass(frozen=True)
@@ -225,3 +229,4 @@ class Occupancy:
     memory_kib: Mapping[int | None, int] = field(default_factory=dict)  # by node; None is unbound
     pages: tuple[PageNeed, ...] = ()  # the part of that memory that is huge pages
     names: frozenset[str] = frozenset()
+    helper_cpus: frozenset[int] = frozenset()  # under emulator and I/O threads: they count as the reserve

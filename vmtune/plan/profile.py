@@ -14,7 +14,7 @@ Ratio = Annotated[float, Meta(ge=1, le=100)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
-class Guest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Guest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The settings of one guest, or of several alike. `None` leaves a choice to the planner."""
 
     name: str = "guest"  # several are numbered
@@ -83,7 +83,7 @@ class Guest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
     tpm: bool | None = None
 
 
-class HostSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class HostSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """Host settings that a comparison needs. Planning never applies them."""
 
     ksm: bool | None = None

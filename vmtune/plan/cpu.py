@@ -1,0 +1,170 @@
+"""The CPU that a guest sees: its shape, model, features and caches."""
+
+from typing import Literal
+
+from vmtune.common.spelling import nearest_name
+from vmtune.common.text import plural
+from vmtune.common.units import GIB
+from vmtune.errors import DoesNotFit, InputError
+from vmtune.plan import values
+from vmtune.plan.context import Context
+from vmtune.plan.model import Cpu, CpuFeature, Topology
+from vmtune.plan.target import offers, too_old
+
+Mode = Literal["host-passthrough", "host-model", "custom"]
+
+_WORDS = ("host-passthrough", "host-model", "named", "default")
+_WIDE_ADDRESSES_FROM = 512 * GIB  # QEMU's 40 bits reach 1 TiB, and PCI windows lie above the memory
+_X86_BASELINE = "Nehalem"  # x86-64-v2, which hosts of both vendors run and current distributions need
+_X86_MODELS = (  # the vendor, if it matters, and flags that stand for the rest
+    ("EPYC", "AMD", {"avx2", "sha_ni"}),
+    ("Haswell-noTSX", "Intel", {"avx2", "movbe", "invpcid", "aes"}),
+    ("Westmere", None, {"sse4_2", "aes", "pclmulqdq"}),
+    (_X86_BASELINE, None, {"sse4_2"}),
+    ("qemu64", None, set()),
+)
+
+
+def plan_topology(context: Context) -> Topology | None:
+    guest, seat, notes, shape = context.guest, context.seat, context.notes, context.seat.topology
+    if not guest.topology:
+        notes.because("topology", "none, so the guest sees one socket for each vCPU")
+        return None
+    levels = {"socket": shape.sockets, "die": shape.dies, "core": shape.cores, "thread": shape.threads}
+    text = " x ".join(plural(count, level) for level, count in levels.items() if level != "die" or count > 1)
+    why = "as on the host cores under it" if seat.cores else "without threads, since its vCPUs move"
+    notes.because(
+        "topology", f"{plural(seat.vcpus, 'vCPU')} as {text}, {'one die per host L3' if shape.dies > 1 else why}"
+    )
+    if seat.cores:
+        _warn_of_shape(context)
+    if guest.os == "windows" and shape.sockets * (shape.dies if context.host.vendor == "AMD" else 1) > 2:
+        notes.warn(
+            "Windows client editions use at most 2 sockets, and before QEMU 9.1 may count AMD dies as sockets; "
+            "use a server edition or a smaller guest"
+        )
+    return shape
+
+
+def _warn_of_shape(context: Context) -> None:
+    guest, seat, notes, shape = context.guest, context.seat, context.notes, context.seat.topology
+    siblings = min(len(core.cpus) for core in seat.cores)
+    if shape.threads < siblings:
+        if guest.smt and context.arch.guest_threads and seat.vcpus > shape.threads:
+            notes.warn(
+                f"{seat.vcpus} vCPUs are not whole cores of {siblings} threads, so they take "
+                f"{len(seat.cores)} cores and leave siblings idle; a multiple of {siblings} would not"
+            )
+        else:
+            notes.because("siblings", "no vCPU is on them, so each has its core's caches and units to itself")
+    host_sockets = len({core.socket for core in seat.cores})
+    if shape.sockets > host_sockets and seat.cores[0].socket is not None and not context.xen:
+        if context.arch.x86 and not context.target.supports("dies"):
+            notes.warn(f"{too_old('dies')}, so each host L3 is a guest socket")
+        else:
+            notes.warn(
+                f"the guest has {shape.sockets} sockets on {host_sockets} of the host's, since its dies do not "
+                "divide evenly among them; another --vcpus may give fewer"
+            )
+
+
+def plan_cpu(context: Context) -> Cpu:
+    mode, model = _model(context)
+    if mode is None:
+        return Cpu()
+    wide = context.x86_kvm and context.seat.memory_kib >= _WIDE_ADDRESSES_FROM and context.supported("maxphysaddr")
+    if wide:
+        context.notes.because("address bits", "the host's, since QEMU's default may not reach this much memory")
+    features = {feature.name: feature for feature in _own_features(context)}
+    features |= {feature.name: feature for feature in map(values.cpu_feature, context.guest.cpu_features)}
+    return Cpu(mode, model, tuple(features.values()), _cache(context, mode), wide)
+
+
+def _model(context: Context) -> tuple[Mode | None, str | None]:
+    name, notes, modes = context.guest.cpu_model, context.notes, context.target.cpu_modes
+    if name.lower() == "named":
+        name = _portable_model(context)
+    word = name.lower()
+    if word == "host-passthrough" and not offers(modes, word):
+        notes.warn("the hypervisor does not offer host-passthrough, so the CPU is host-model")
+        word = "host-model"
+    if word == "default":
+        notes.because("CPU", "the hypervisor's default model, which lacks most of the host's instructions")
+        return None, None
+    if word == "host-passthrough":
+        notes.because("CPU", "host-passthrough, for every instruction that the host has")
+        return "host-passthrough", None
+    if context.host.arch == "aarch64" and context.target.hypervisor != "qemu":
+        raise InputError(f"KVM on aarch64 cannot run the CPU model {name}", "Use --cpu-model host-passthrough.")
+    if word == "host-model":
+        if not offers(modes, word):
+            raise DoesNotFit("the hypervisor does not offer host-model", "Give --cpu-model a model's name.")
+        notes.because("CPU", "host-model: the named model nearest to the host, with its extra features")
+        return "host-model", None
+    name = _checked_model(context, name)
+    notes.because("CPU", f"{name}, so that the guest can move to any host that runs this model")
+    return "custom", name
+
+
+def _checked_model(context: Context, name: str) -> str:
+    models = context.target.models
+    if word := nearest_name(name, _WORDS, cutoff=0.7):
+        raise InputError(f"there is no CPU model {name}", f"Did you mean {word}?")
+    if models is None:
+        return name
+    spellings = {model.lower(): model for model in sorted(models)}
+    if name.lower() not in spellings:
+        nearest = spellings[nearest_name(name, spellings, cutoff=0) or min(spellings)]
+        raise DoesNotFit(
+            f"the host cannot run the CPU model {name}", f"The nearest that it can: --cpu-model {nearest}."
+        )
+    return spellings[name.lower()]
+
+
+def _portable_model(context: Context) -> str:
+    host, target, notes = context.host, context.target, context.notes
+    if not context.arch.x86:
+        notes.warn(f"{host.arch} has no usual named model, so the guest can move only between like hosts")
+        return context.arch.portable_cpu
+    if target.host_model and offers(target.models, target.host_model):
+        return target.host_model
+    flags = frozenset(host.flags or ())
+    runnable = (
+        model
+        for model, vendor, needs in _X86_MODELS
+        if offers(target.models, model) and vendor in (None, host.vendor) and (target.models or needs <= flags)
+    )
+    model = next(runnable, _X86_BASELINE) if flags or target.models else _X86_BASELINE
+    notes.warn(f"{model} is a cautious guess at a named CPU model; --domcaps or --cpu-model may give a newer one")
+    return model
+
+
+def _own_features(context: Context) -> list[CpuFeature]:
+    guest, host, notes, shape = context.guest, context.host, context.notes, context.seat.topology
+    features = []
+    may_be_amd = context.arch.x86 and host.vendor in ("AMD", "Hygon", None)
+    if may_be_amd and guest.topology and shape.threads * shape.dies > 1:
+        present = host.vendor and (host.flags is None or "topoext" in host.flags)
+        features.append(CpuFeature("topoext", "require" if present else "optional"))
+        notes.because("topoext", "without it, a guest on AMD sees neither its threads nor its L3s")
+    if guest.invariant_tsc and context.arch.x86:
+        if host.flags is not None and "nonstop_tsc" not in host.flags:
+            notes.warn("the guest gets no invariant TSC, since the host has none")
+        else:
+            features.append(CpuFeature("invtsc", "require"))
+            notes.because("TSC", "invariant, so the guest keeps time without exits; this rules out live migration")
+    return features
+
+
+def _cache(context: Context, mode: Mode) -> Literal["passthrough", "emulate"] | None:
+    guest, seat, host = context.guest, context.seat, context.host
+    wanted = context.arch.x86 and not context.xen and guest.cache and guest.topology and seat.cores
+    if not wanted or not context.supported("cache"):
+        return None
+    l3s = {core.l3 for core in seat.cores}
+    mirrors = seat.topology.dies == 1 and None not in l3s and len(l3s) == seat.topology.sockets
+    if mode == "host-passthrough" and mirrors and seat.topology.threads == host.threads_per_core:
+        context.notes.because("cache", "the host's own sizes, since each guest socket is one host L3")
+        return "passthrough"
+    context.notes.because("cache", "an emulated L3 for each die, so that the guest sees which cores share one")
+    return "emulate"

@@ -1,0 +1,117 @@
+"""Where a guest's vCPU, emulator and I/O threads run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from vmtune.common.idsets import format_ids
+from vmtune.host.model import UNLIMITED, Host
+from vmtune.plan.arithmetic import grouped
+from vmtune.plan.context import Context
+from vmtune.plan.model import CpuSet, Occupancy, Pinning
+from vmtune.plan.seats import Placement
+
+FIFO_PRIORITY = 1  # above every ordinary task, and below the kernel's own real-time threads
+
+
+@dataclass(frozen=True)
+class Spare:
+    """CPUs for emulator and I/O threads, by node."""
+
+    by_node: dict[int | None, list[int]]
+    why: str
+
+    @classmethod
+    def of(cls, host: Host, placement: Placement, occupied: Occupancy) -> "Spare":
+        """The reserve or, without one, the best of the CPUs that no vCPU has."""
+        isolated = frozenset(host.isolated or ())
+        cores = [core for seat in placement.seats for core in seat.cores]
+        running = {cpu for seat in placement.seats if seat.cores for cpu in seat.host_cpus} | occupied.cpus
+        on_guest_cores = {cpu for core in cores for cpu in host.core_of[core.cpus[0]].cpus}
+        choices: list[tuple[Iterable[int], str]] = [
+            ((cpu for core in placement.reserved for cpu in core.cpus), "the host's reserve"),
+            ((cpu for core in placement.idle for cpu in core.cpus), "idle cores, for lack of a reserve"),
+            (host.usable - running - on_guest_cores, "cores without pinned vCPUs, for lack of a reserve"),
+            (host.usable - running, "idle siblings, for lack of a reserve"),
+        ]
+        for cpus, why in choices:
+            if found := sorted(set(cpus) - isolated):
+                return cls(grouped(found, lambda cpu: host.cpu_by_id[cpu].node), why)
+        last = sorted(host.usable - running)[:1]  # one only: nothing balances threads over isolated CPUs
+        return cls({None: last} if last else {}, "an isolated CPU, since no other is free")
+
+    def near(self, nodes: Iterable[int | None]) -> CpuSet:
+        local = [cpu for node in nodes for cpu in self.by_node.get(node, ())]
+        return tuple(sorted(local or (cpu for cpus in self.by_node.values() for cpu in cpus)))
+
+
+def plan_pinning(context: Context, spare: Spare, iothreads: int) -> Pinning:
+    guest, seat, notes = context.guest, context.seat, context.notes
+    if guest.pinning == "none":
+        notes.because("pins", "none, so the host's scheduler places the guest")
+        return Pinning()
+    if guest.pinning == "numad":
+        notes.because("pins", "left to numad, which must be installed on the host")
+        return Pinning(numad=True)
+    if guest.pinning == "node":
+        return _node_affinity(context)
+    notes.because("pins", f"one host CPU for each vCPU, siblings kept together: {format_ids(seat.host_cpus)}")
+    emulator, iothread_pins = _helpers(context, spare, iothreads)
+    return Pinning(
+        vcpus=tuple((cpu,) for cpu in seat.host_cpus),
+        emulator=emulator,
+        iothreads=iothread_pins,
+        fifo_priority=_fifo_priority(context, emulator) if guest.realtime else None,
+    )
+
+
+def _node_affinity(context: Context) -> Pinning:
+    parts = context.seat.parts
+    cpus = parts[0].cpus if len(parts) == 1 else tuple(sorted(cpu for part in parts for cpu in part.cpus))
+    context.notes.because("pins", "node affinity in place of pins: the scheduler balances vCPUs near their memory")
+    by_vcpu = sorted((vcpu, part.cpus) for part in parts for vcpu in part.vcpus) if len(parts) > 1 else []
+    return Pinning(vcpus=tuple(pool for _, pool in by_vcpu), cpuset=cpus)
+
+
+def _helpers(context: Context, spare: Spare, iothreads: int) -> tuple[CpuSet, tuple[CpuSet, ...]]:
+    guest, seat, notes = context.guest, context.seat, context.notes
+    if guest.helpers == "unpinned":
+        notes.because("emulator", "not pinned, as asked")
+        return (), ()
+    nodes = [part.node for part in seat.parts]
+    emulator = spare.near(nodes)
+    if not emulator:
+        own = tuple(sorted(seat.host_cpus))
+        notes.because("emulator", "on the guest's own CPUs, since the host has no other")
+        return own, (own,) * iothreads
+    notes.because("emulator", f"on CPUs {format_ids(emulator)}: {spare.why}")
+    isolated = context.host.isolated or ()
+    siblings = tuple(cpu for core in seat.cores for cpu in core.cpus[seat.topology.threads :] if cpu not in isolated)
+    if iothreads and siblings and (guest.helpers == "siblings" or (seat.vcpus == 1 and guest.smt)):
+        notes.because("I/O threads", f"on CPUs {format_ids(siblings)}, the vCPUs' idle siblings")
+        return emulator, (siblings,) * iothreads
+    if iothreads:
+        notes.because("I/O threads", f"{iothreads}, beside the emulator, so that disk I/O never takes a vCPU's time")
+    if iothreads <= 1:
+        return emulator, (emulator,) * iothreads
+    return emulator, tuple(spare.near([nodes[index % len(nodes)]]) for index in range(iothreads))
+
+
+def _fifo_priority(context: Context, emulator: CpuSet) -> int | None:
+    host, notes, cpus = context.host, context.notes, context.seat.host_cpus
+    if not frozenset(host.isolated or ()).issuperset(cpus):
+        held = format_ids(cpu for core in context.seat.cores for cpu in core.cpus)
+        notes.warn(
+            "the vCPUs are not FIFO, since their cores are not known to be isolated. For that, boot the host with:\n"
+            f"  isolcpus=managed_irq,domain,{held} nohz_full={held} rcu_nocbs={held}"
+        )
+        return None
+    if not emulator or not set(emulator).isdisjoint(cpus):
+        notes.warn("the vCPUs are not FIFO, since they could starve the emulator thread, which has no CPU of its own")
+        return None
+    notes.because("scheduler", "FIFO vCPUs on isolated cores, so that no ordinary task delays them")
+    if host.rt_runtime_us != UNLIMITED:
+        notes.warn(
+            "real-time throttling stalls FIFO vCPUs, by default for 50 ms each second. To turn it off, run as root:\n"
+            "  sysctl kernel.sched_rt_runtime_us=-1"
+        )
+    return FIFO_PRIORITY

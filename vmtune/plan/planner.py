@@ -1,0 +1,139 @@
+"""The one planner behind every profile: place the guests, then tune each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from vmtune.common.units import format_size
+from vmtune.errors import InputError
+from vmtune.host.model import Host
+from vmtune.plan import values
+from vmtune.plan.architectures import architecture
+from vmtune.plan.arithmetic import grouped
+from vmtune.plan.context import Context
+from vmtune.plan.cpu import plan_cpu, plan_topology
+from vmtune.plan.devices import check_exclusive, count_iothreads, plan_devices
+from vmtune.plan.encryption import check_key_slots, encryption_arguments, encryption_kind
+from vmtune.plan.machine import kernel_arguments, plan_machine
+from vmtune.plan.memory import plan_memory
+from vmtune.plan.model import Layout, Occupancy, Plan
+from vmtune.plan.page_advice import advise_on_pages, boot_arguments
+from vmtune.plan.pages import choose_page, page_needs
+from vmtune.plan.pinning import Spare, plan_pinning
+from vmtune.plan.placement import place
+from vmtune.plan.profile import Guest, Profile
+from vmtune.plan.seats import Notes, Placement
+from vmtune.plan.target import Target
+from vmtune.plan.validation import check_profile
+from vmtune.plan.xen import dom0_arguments
+
+AnyGuest = TypeVar("AnyGuest", bound=Guest)
+
+
+def plan_guests(
+    host: Host, profile: Profile, target: Target | None = None, occupied: Occupancy | None = None
+) -> Layout:
+    """Plan every guest of the profile, or raise `DoesNotFit`. The same arguments give the same layout."""
+    occupied = occupied or Occupancy()
+    profile, target = for_target(host, profile, target)
+    placement = place(host.with_implicit_node(), profile, target, occupied)
+    return tune(host, profile.groups, target, occupied, placement)
+
+
+def for_target(host: Host, profile: Profile, target: Target | None) -> tuple[Profile, Target]:
+    """The profile with its kind of encryption settled, and what applies to it of the target."""
+    check_profile(profile)
+    target = target or Target()
+    if profile.groups[0].hypervisor == "xen" and target.hypervisor != "xen":
+        target = Target(libvirt=target.libvirt)
+    if target.arch and target.arch.removesuffix("le") != host.arch.removesuffix("le"):
+        raise InputError(
+            f"the domain capabilities are for {target.arch}, and the host is {host.arch}",
+            "Give the same machine's --host and --domcaps.",
+        )
+    if target.hypervisor == "xen" and profile.groups[0].hypervisor != "xen":
+        raise InputError("the host runs Xen, and the profile is for KVM", "Use --set hypervisor=xen.")
+    groups = tuple(_with_encryption(host, target, guest) for guest in profile.groups)
+    return replace(profile, guests=groups) if profile.guests else _with_encryption(host, target, profile), target
+
+
+def _with_encryption(host: Host, target: Target, guest: AnyGuest) -> AnyGuest:
+    if guest.encryption == "off":
+        return guest
+    kind = encryption_kind(host, target, guest, reserved_pages=isinstance(values.pages(guest), int))
+    no_pool = kind == "sev-snp" and values.pages(guest) == "auto"
+    return replace(guest, encryption=kind, hugepages="transparent" if no_pool else guest.hugepages)
+
+
+def tune(host: Host, groups: Sequence[Guest], target: Target, occupied: Occupancy, placement: Placement) -> Layout:
+    numa, notes = host.with_implicit_node(), placement.notes.copy()
+    spare, plans = Spare.of(numa, placement, occupied), []
+    for group, seats in grouped(placement.seats, lambda seat: seat.group).items():
+        guest = groups[group]
+        check_key_slots(target, guest.encryption, len(seats))
+        page_kib = choose_page(numa, guest, seats)
+        for seat in seats:
+            context = Context(numa, architecture(host), target, guest, seat, Notes())
+            plans.append(_plan(context, spare, page_kib, bindable=bool(host.nodes)))
+    check_exclusive(plans)
+    _explain_sharing(host, groups, plans, notes)
+    needs = page_needs(plans)
+    advise_on_pages(host, needs, occupied.pages, notes)
+    reserved = tuple(sorted(cpu for core in placement.reserved for cpu in core.cpus))
+    encrypting = dict.fromkeys(argument for guest in groups for argument in encryption_arguments(guest.encryption))
+    xen_arguments = dom0_arguments(numa, reserved, notes) if groups[0].hypervisor == "xen" else ()
+    return Layout(
+        guests=tuple(plans),
+        reserved=reserved,
+        idle=tuple(sorted(cpu for core in placement.idle for cpu in core.cpus)),
+        pages=needs,
+        host_arguments=(*boot_arguments(host, needs, occupied.pages), *encrypting),
+        xen_arguments=xen_arguments,
+        reasons=tuple(notes.reasons),
+        warnings=tuple(notes.warnings),
+        placement=placement,
+    )
+
+
+def _plan(context: Context, spare: Spare, page_kib: int | None, bindable: bool) -> Plan:
+    seat, notes = context.seat, context.notes
+    topology, iothreads = plan_topology(context), count_iothreads(context)
+    pinning = plan_pinning(context, spare, iothreads)
+    memory = plan_memory(context, page_kib, bindable)
+    cpu = plan_cpu(context)
+    machine = plan_machine(context, cpu, topology)
+    devices = plan_devices(context, memory, iothreads)
+    arguments = kernel_arguments(context)
+    taken = Counter[int]()
+    for part in seat.parts:
+        taken[part.home] += part.memory_kib
+    return Plan(
+        name=seat.name,
+        vcpus=seat.vcpus,
+        topology=topology,
+        cpu=cpu,
+        pinning=pinning,
+        iothreads=iothreads,
+        memory=memory,
+        machine=machine,
+        devices=devices,
+        dedicated=bool(seat.cores),
+        host_cpus=seat.host_cpus,
+        held_cpus=tuple(sorted(cpu for core in seat.cores for cpu in core.cpus)),
+        node_memory_kib=dict(taken),
+        kernel_arguments=arguments,
+        reasons=tuple(notes.reasons),
+        warnings=tuple(notes.warnings),
+    )
+
+
+def _explain_sharing(host: Host, groups: Sequence[Guest], plans: list[Plan], notes: Notes) -> None:
+    if any(max(guest.vcpu_ratio, guest.memory_ratio) > 1 for guest in groups):
+        vcpus, memory = sum(plan.vcpus for plan in plans), sum(plan.memory.size_kib for plan in plans)
+        notes.because(
+            "oversubscription", f"{vcpus} vCPUs and {format_size(memory)} in all, on {len(host.usable)} host CPUs"
+        )
+    if any(guest.memory_ratio > 1 for guest in groups):
+        notes.warn("oversubscribed memory needs swap and KSM on the host, or guests are killed when a node fills")

@@ -1,0 +1,89 @@
+"""Memory for guests that were given no size: what the others leave, in proportion to CPUs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vmtune.common.units import GIB, MIB
+from vmtune.errors import InputError
+from vmtune.plan import values
+from vmtune.plan.arithmetic import deal, grouped
+from vmtune.plan.ledger import UNKNOWN, Demand, demand_of
+from vmtune.plan.profile import Guest
+from vmtune.plan.seats import Part, Seat
+from vmtune.plan.site import Site
+
+_ROUND_TO_GIB_FROM = 4 * GIB  # below this, whole GiB would waste too much
+_FINE_STEP = 64 * MIB
+_EVEN_CELLS_KEEP = 0.9  # of the memory, or else the cells differ
+
+
+def fills_the_host(guest: Guest) -> bool:
+    """Whether these guests are meant to take all there is, and so all the memory."""
+    whole = guest.vcpus is None and (guest.within == "host" or guest.per != "none")
+    return whole or (guest.vcpu_ratio > 1 and (guest.count is None or guest.vcpus is None))
+
+
+def size_memory(site: Site, groups: Sequence[Guest], seats: Sequence[Seat]) -> list[Seat]:
+    """Until now, such guests held the smallest cells."""
+    claimed: dict[int, float] = defaultdict(float)
+    for seat in seats:
+        for part in seat.parts if groups[seat.group].memory is None else ():
+            claimed[part.home] += part.weight
+    sized = []
+    for group, members in grouped(seats, lambda seat: seat.group).items():
+        sized += members if groups[group].memory else _size_group(site, groups[group], members, claimed)
+    return sized
+
+
+def _size_group(site: Site, guest: Guest, seats: list[Seat], claimed: dict[int, float]) -> list[Seat]:
+    demand, ledger = demand_of(site.host, guest), site.ledger
+    homes = {part.home for seat in seats for part in seat.parts}
+    if any(ledger.capacity[home] == UNKNOWN for home in homes):
+        raise InputError(
+            "the host's description does not give each node's memory size",
+            "Give each guest's memory, as in --memory 16G.",
+        )
+    cpus = claimed if fills_the_host(guest) else _offered_cpus(site, demand)
+    free = {home: max(0, ledger.free[home] - _foreign_pages(site, guest, home)) * (1 - guest.leave) for home in homes}
+
+    def share(part: Part) -> int:
+        extra = free[part.home] * demand.ratio * part.weight / max(cpus[part.home], claimed[part.home])
+        return min(ledger.capacity[part.home], part.memory_kib + int(extra + 0.5))
+
+    shares = [[share(part) for part in seat.parts] for seat in seats]
+    smallest = min(min(cells) for cells in shares)
+    step = max(demand.steps[-1], GIB if smallest >= _ROUND_TO_GIB_FROM else _FINE_STEP)
+    limits = [_evened([size // step for size in cells]) for cells in shares]
+    if guest.per == "none":
+        total = min(map(sum, limits))
+        limits = [deal(total, cells) for cells in limits]
+    return [with_memory(seat, [n * step for n in cells]) for seat, cells in zip(seats, limits, strict=True)]
+
+
+def with_memory(seat: Seat, sizes: Sequence[int]) -> Seat:
+    parts = (replace(part, memory_kib=size) for part, size in zip(seat.parts, sizes, strict=True))
+    return replace(seat, parts=tuple(parts))
+
+
+def _evened(cells: list[int]) -> list[int]:
+    even = [min(cells)] * len(cells)
+    return even if sum(even) >= sum(cells) * _EVEN_CELLS_KEEP else cells
+
+
+def _offered_cpus(site: Site, demand: Demand) -> dict[int, float]:
+    """The CPUs that each node's memory serves, less the reserve and other guests'."""
+    host, offered = site.host, defaultdict[int, float](float)
+    for cpu in host.usable - site.occupied.cpus - {cpu for core in site.reserved() for cpu in core.cpus}:
+        offered[demand.homes[host.cpu_by_id[cpu].node]] += 1
+    return offered
+
+
+def _foreign_pages(site: Site, guest: Guest, node: int) -> int:
+    """The KiB in a node's pools that neither this guest can use nor other guests are known to."""
+    held = {need.size_kib: need.count for need in site.occupied.pages if need.node == node}
+    pools = site.host.node_by_id[node].hugepages or ()
+    idle = {pool.size_kib: max(0, pool.total - held.get(pool.size_kib, 0)) * pool.size_kib for pool in pools}
+    wanted = values.pages(guest)
+    own = max(idle.values(), default=0) if wanted == "auto" else idle.get(wanted, 0) if isinstance(wanted, int) else 0
+    return sum(idle.values()) - own
