@@ -1,9 +1,9 @@
 """Second looks at results: what each setting was worth, crowding, and slow CPUs."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
 
+from vmtune.common.grouping import grouped
 from vmtune.measure.comparison import (
     Comparison,
     compare_pairs,
@@ -12,7 +12,7 @@ from vmtune.measure.comparison import (
     overall_speed,
     why_not_these_sides,
 )
-from vmtune.measure.results import Results, Series, SeriesKey, pairs
+from vmtune.measure.results import Results, Series, pairs
 from vmtune.measure.statistics import Ratio, typical
 from vmtune.measure.verdicts import Verdict, judge
 
@@ -77,10 +77,8 @@ def together_against_alone(results: Results, tolerance: float) -> list[Compariso
 
 def slow_cpus(results: Results) -> list[SlowCpus]:
     """CPUs whose read rate falls short of the median CPU's, in every round."""
-    by_case: dict[tuple[str, SeriesKey], list[Series]] = defaultdict(list)
-    for series in results.results:
-        if series.metric == "iops" and series.labels.keys() == {"cpu"}:
-            by_case[series.side, family(series)].append(series)
+    rates = (series for series in results.results if series.metric == "iops" and series.labels.keys() == {"cpu"})
+    by_case = grouped(rates, lambda series: (series.side, family(series)))
     found = []
     for per_cpu in by_case.values():
         middle = median(typical(series.samples) for series in per_cpu)

@@ -5,8 +5,9 @@ ratio into a difference, and give reciprocal answers when the sides are swapped.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
 from typing import Self
@@ -78,12 +79,15 @@ class Ratio:
         no sensible number would do.
         """
         distance = abs(self.logarithm - math.log(limit))
-        for rounds in range(self.rounds + 1, MAX_ROUNDS_ADVISED + 1):
-            grown = tuple(replace(spread, count=rounds) for spread in self.spreads[:2])
+
+        def suffices(rounds: int) -> bool:
+            grown = tuple(_Spread(spread.variance, rounds) for spread in self.spreads[:2])
             longer = Ratio(self.logarithm, grown + self.spreads[2:])
-            if longer._reach(among) + _POWER_MARGIN * longer._standard_error() < distance:
-                return rounds
-        return None
+            return longer._reach(among) + _POWER_MARGIN * longer._standard_error() < distance
+
+        choices = range(self.rounds + 1, MAX_ROUNDS_ADVISED + 1)
+        index = bisect_left(choices, True, key=suffices)
+        return choices[index] if index < len(choices) else None
 
     def _standard_error(self) -> float:
         return math.sqrt(sum(spread.variance / spread.count for spread in self.spreads))

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
-from vmtune.measure.comparison import Comparison, principal_side, why_not_these_sides
+from vmtune.measure.comparison import Comparison, overall_speed, principal_side, why_not_these_sides
 from vmtune.measure.results import Results
 from vmtune.measure.verdicts import Verdict
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Notice
-from vmtune.report.wording import EXECUTIONS, change_text, limit_text, listed, sentence
+from vmtune.report.wording import EXECUTIONS, change_text, full_name, limit_text, listed, percent, sentence
 
 SIMULATED = Notice("Simulated", "These samples come from a model. No machine was measured.")
 
@@ -30,37 +31,39 @@ def answer(assessment: Assessment) -> str:
     if not judged:
         reason = why_not_these_sides(results, side, assessment.reference) or comparisons[0].no_verdict
         return sentence(f"No verdict on {assessment.label(side)} against {reference}: {reason}")
-    return _judged_answer(assessment, assessment.label(side), reference, judged)
+    speed = overall_speed(judged)
+    if speed is None or len(judged) == 1:
+        return f"Against {reference}, {assessment.label(side)} {_tally(judged, assessment.tolerance)}."
+    return (
+        f"{assessment.label(side)} runs at {percent(speed.value)} of the speed of {reference} overall, "
+        f"and {_tally(judged, assessment.tolerance)}."
+    )
 
 
-def _judged_answer(assessment: Assessment, side: str, reference: str, judged: Sequence[Comparison]) -> str:
+def _tally(judged: Sequence[Comparison], tolerance: float) -> str:
     counts = Counter(one.verdict for one in judged)
-    within = f"within {limit_text(assessment.tolerance)}"
+    within = f"within {limit_text(tolerance)}"
     leading = next((verdict for verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.WITHIN) if counts[verdict]), None)
     if leading is None:
-        return f"The noise is too large to tell {side} from {reference} in {_share(len(judged), judged, 'any')}."
-    if leading is Verdict.WITHIN:
-        opening = f"{side} is {within} of {reference} in {_share(counts[leading], judged)}"
-    else:
+        return f"is too noisy for a verdict in {_share(len(judged), judged)}"
+    opening = f"is {within if leading is Verdict.WITHIN else leading} in {_share(counts[leading], judged)}"
+    if leading is not Verdict.WITHIN:
         extreme = max((one for one in judged if one.verdict is leading), key=lambda one: abs(one.overhead))
         change = change_text(extreme.ratio.value if extreme.ratio else 1)
-        opening = (
-            f"{side} is {leading} than {reference} in {_share(counts[leading], judged)}"
-            f"{', most in' if counts[leading] > 1 else ':'} {assessment.names.metric(extreme.series)} ({change})"
-        )
+        opening += f"{', most in' if counts[leading] > 1 else ':'} {full_name(extreme.series)} ({change})"
     words = {Verdict.BETTER: "better", Verdict.WITHIN: within, Verdict.INCONCLUSIVE: "inconclusive"}
     rest = [
         f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {word}"
         for verdict, word in words.items()
         if counts[verdict] and verdict is not leading
     ]
-    return f"{opening}; {listed(rest)}." if rest else f"{opening}."
+    return f"{opening}; {listed(rest)}" if rest else opening
 
 
-def _share(count: int, judged: Sequence[Comparison], every: str = "all") -> str:
-    if len(judged) == 1:
-        return "the one metric"
-    return f"{every if count == len(judged) else count} of {len(judged)} metrics".replace("all of", "all")
+def _share(count: int, judged: Sequence[Comparison]) -> str:
+    if count < len(judged):
+        return f"{count} of {len(judged)} metrics"
+    return {1: "the one metric", 2: "both metrics"}.get(count, f"all {count} metrics")
 
 
 def notices(results: Results) -> tuple[Notice, ...]:
@@ -90,11 +93,8 @@ def _faults(results: Results) -> Iterator[Notice]:
         if side.misplaced:
             causes = _joined(side.misplaced)
             yield Notice("Misplaced", f"{name} did not run as its XML says, so it is not the tuned guest: {causes}")
-    by_departure: dict[tuple[str, ...], list[str]] = {}
-    for name, side in results.sides.items():
-        if side.departures:
-            by_departure.setdefault(side.departures, []).append(name)
-    for departures, names in by_departure.items():
+    departing = (name for name, side in results.sides.items() if side.departures)
+    for departures, names in grouped(departing, lambda name: results.sides[name].departures).items():
         yield Notice("Departs from its profile", f"{listed(names)}: {_joined(departures)}")
 
 

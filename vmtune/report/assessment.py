@@ -7,7 +7,7 @@ from vmtune.measure.comparison import Comparison, compare_results, measured_side
 from vmtune.measure.gate import GateOutcome
 from vmtune.measure.results import Results
 from vmtune.measure.verdicts import DEFAULT_TOLERANCE
-from vmtune.report.wording import CaseNames, side_label
+from vmtune.report.wording import side_label
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,6 @@ class Assessment:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         return compare_results(self.results, self.tolerance)
-
-    @cached_property
-    def names(self) -> CaseNames:
-        return CaseNames(self.results.results)
 
     @cached_property
     def sides(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.measure.breakdowns import Ablation, rank_ablations, slow_cpus, together_against_alone
 from vmtune.measure.comparison import Comparison, family, overall_speed
@@ -9,11 +10,13 @@ from vmtune.measure.statistics import typical
 from vmtune.measure.verdicts import Verdict
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Bullets, Cell, Column, Paragraph, RowGroup, Section, plain_table, row, table
-from vmtune.report.metric_tables import RATIO_COLUMNS, figure_cell, grouped, ratio_cells
+from vmtune.report.metric_tables import RATIO_COLUMNS, figure_cell, ratio_cells
 from vmtune.report.wording import (
     assignments,
+    case_name,
     change_text,
     figure,
+    full_name,
     interval_text,
     listed,
     percent,
@@ -67,7 +70,7 @@ def _ablation_row(assessment: Assessment, ablation: Ablation) -> tuple[Cell, ...
         ratio_text(ablation.speed.value),
         Cell(interval_text(ablation.speed.interval()), "muted"),
         verdict_cell(ablation.verdict, assessment.tolerance),
-        f"{assessment.names.metric(hit.series)}, {change_text(proven.value)}" if proven else "",
+        f"{full_name(hit.series)}, {change_text(proven.value)}" if proven else "",
     )
 
 
@@ -82,7 +85,7 @@ def several_guests_section(assessment: Assessment) -> Section:
         if (total := sums.get(key)) and not total.series.labels:
             name = f"sum, to {assessment.reference}'s {figure_cell(total.reference).text}"
             rows.append(row(name, "", figure_cell(total.series), *ratio_cells(total, assessment.tolerance)))
-        metric = f"{assessment.names.case(first)} {with_unit(first.metric, first.unit)}"
+        metric = f"{case_name(first)} {with_unit(first.metric, first.unit)}"
         groups.append(RowGroup(f"{assessment.label(first.side)}: {metric}", tuple(rows)))
     columns = [Column("guest"), Column("alone", True), Column("together", True), *RATIO_COLUMNS]
     note = Paragraph("A guest's ratio is its figure beside the others over its figure alone.", "muted")
@@ -106,7 +109,7 @@ def slow_cpus_section(assessment: Assessment) -> Section:
         slowest = min(typical(one.samples) for one in found.series)
         subject = f"CPU {which} reads" if len(cpus) == 1 else f"CPUs {which} read up to"
         items.append(
-            f"{assessment.label(first.side)}, {assessment.names.case(first)}: {subject} "
+            f"{assessment.label(first.side)}, {case_name(first)}: {subject} "
             f"{percent(1 - slowest / found.median)} below the median CPU's {figure(found.median)} IOPS."
         )
     advice = Paragraph("Look at the device's NUMA node, and at which CPUs take its queues' interrupts.", "muted")

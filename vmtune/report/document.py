@@ -49,13 +49,21 @@ class Code:
 
 @dataclass(frozen=True)
 class Picture:
-    """Markup that vmtune drew, already escaped. Only HTML shows it."""
-
     markup: str
-    caption: str
+    """SVG or HTML that vmtune drew, with all text in it already escaped."""
+    caption: str = ""
+    wide: bool = False
 
 
-Block = Table | Paragraph | Bullets | Code | Picture
+@dataclass(frozen=True)
+class Gallery:
+    """Pictures that share a legend, whose entries take the series colours in order. Only HTML shows it."""
+
+    pictures: tuple[Picture, ...]
+    legend: tuple[str, ...] = ()
+
+
+Block = Table | Paragraph | Bullets | Code | Gallery
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """A gate's outcome in words."""
 
+from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
 from vmtune.measure.gate import Check, GateOutcome, Status
 from vmtune.measure.statistics import MAX_ROUNDS_ADVISED
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Section, Tone, row, table
-from vmtune.report.metric_tables import grouped
-from vmtune.report.wording import limit_text, percent, sentence
+from vmtune.report.wording import full_name, limit_text, percent, sentence
 
 MAX_ROWS = 40
 _TONES: dict[Status, Tone] = {Status.PASSED: "good", Status.INCONCLUSIVE: "warning", Status.FAILED: "bad"}
@@ -54,7 +54,7 @@ def gate_section(assessment: Assessment) -> Section:
         return Section("Gate", ())
     unsettled = [one for one in outcome.having(Status.FAILED) + outcome.having(Status.INCONCLUSIVE) if one.interval]
     groups = [
-        RowGroup(f"{assessment.label(side)}: {_RULES[rule]}", tuple(_check_row(assessment, one) for one in checks))
+        RowGroup(f"{assessment.label(side)}: {_RULES[rule]}", tuple(_check_row(one) for one in checks))
         for (side, rule), checks in grouped(unsettled[:MAX_ROWS], lambda one: (one.side, one.rule)).items()
     ]
     numbers = (Column(title, numeric=True) for title in ("found", "widened interval", "limit"))
@@ -64,9 +64,9 @@ def gate_section(assessment: Assessment) -> Section:
     return Section("Gate", (*blocks, Paragraph(gate_sentence(outcome), _TONES[outcome.status])))
 
 
-def _check_row(assessment: Assessment, check: Check) -> tuple[Cell, ...]:
+def _check_row(check: Check) -> tuple[Cell, ...]:
     return row(
-        assessment.names.metric(check.series),
+        full_name(check.series),
         percent(check.overhead or 0),
         Cell(_range(check), "muted"),
         limit_text(check.limit),

@@ -6,6 +6,7 @@ from typing import Literal
 
 from lxml import etree
 
+from vmtune.common.grouping import grouped
 from vmtune.common.safe_xml import Element
 from vmtune.common.text import printable
 from vmtune.measure.gate import GateOutcome, Status
@@ -15,8 +16,7 @@ from vmtune.report.answer import notices
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Notice
 from vmtune.report.gate_section import check_sentence
-from vmtune.report.metric_tables import grouped
-from vmtune.report.wording import CaseNames, figure, interval_text, ratio_text
+from vmtune.report.wording import case_name, figure, full_name, interval_text, ratio_text
 
 Outcome = Literal["passed", "failure", "skipped"]
 
@@ -41,17 +41,16 @@ def results_junit(assessment: Assessment) -> str:
     """With a gate the tests are its checks; without one, the verdicts."""
     entries = list(_checks(assessment, assessment.gate) if assessment.gate else _verdicts(assessment))
     results = assessment.results
-    names = CaseNames((*results.results, *results.skipped))
     for skip in results.skipped:
         suite = assessment.label(skip.side) if skip.side in results.sides else "all sides"
-        entries.append(Entry(suite, names.case(skip), "skipped", skip.reason))
+        entries.append(Entry(suite, case_name(skip), "skipped", skip.reason))
     return junit_text(entries, notices(results))
 
 
 def _checks(assessment: Assessment, outcome: GateOutcome) -> Iterator[Entry]:
     for check in outcome.checks:
         result: Outcome = "passed" if check.status is Status.PASSED else "skipped"
-        name = f"{assessment.names.metric(check.series)} [{check.rule}]"
+        name = f"{full_name(check.series)} [{check.rule}]"
         message = f"{check.status}: {check_sentence(check)}"
         yield Entry(assessment.label(check.side), name, "failure" if outcome.counts_against(check) else result, message)
 
@@ -62,12 +61,12 @@ def _verdicts(assessment: Assessment) -> Iterator[Entry]:
         if one.ratio:
             message += f"; {ratio_text(one.ratio.value)} of {assessment.label(assessment.reference)}"
             message += f" (95% interval {interval_text(one.interval)})" if one.interval else ""
-        name = assessment.names.metric(one.series)
+        name = full_name(one.series)
         yield Entry(assessment.label(one.series.side), name, _OUTCOMES.get(one.verdict, "skipped"), message)
     if len(assessment.sides) == 1:
         for series in assessment.results.results:
             message = f"{figure(typical(series.samples))} {series.unit}"
-            yield Entry(assessment.label(series.side), assessment.names.metric(series), "passed", message)
+            yield Entry(assessment.label(series.side), full_name(series), "passed", message)
 
 
 def junit_text(entries: Sequence[Entry], labels: Sequence[Notice]) -> str:

@@ -1,10 +1,10 @@
 """The main table: each metric's figure on every side, with ratio, interval and verdict."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
+from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
 from vmtune.measure.breakdowns import is_one_of_several
 from vmtune.measure.comparison import Comparison, family
@@ -14,6 +14,7 @@ from vmtune.measure.verdicts import Verdict
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Table, row, table
 from vmtune.report.wording import (
+    case_name,
     figure,
     interval_text,
     limit_text,
@@ -28,9 +29,6 @@ from vmtune.report.wording import (
 MAX_ROWS_PER_METRIC = 16
 RATIO_COLUMNS = [Column("ratio", numeric=True), Column("95% interval", numeric=True), Column("verdict")]
 
-T = TypeVar("T")
-K = TypeVar("K")
-
 
 @dataclass(frozen=True)
 class Line:
@@ -42,14 +40,6 @@ class Line:
     @property
     def first(self) -> Series:
         return next(iter(self.series.values()))
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """Items by key, in the order in which the keys first appear."""
-    groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def shown_lines(assessment: Assessment) -> tuple[list[Line], int]:
@@ -112,8 +102,8 @@ def _name(line: Line) -> str:
     return f"{name}, sum of {summed}" if summed else name
 
 
-def _by_case(assessment: Assessment, lines: list[Line], cells: Callable[[Line], tuple[Cell, ...]]) -> list[RowGroup]:
-    cases = grouped(lines, lambda line: assessment.names.case(line.first))
+def _by_case(lines: list[Line], cells: Callable[[Line], tuple[Cell, ...]]) -> list[RowGroup]:
+    cases = grouped(lines, lambda line: case_name(line.first))
     return [RowGroup(title, tuple(map(cells, members))) for title, members in cases.items()]
 
 
@@ -127,7 +117,7 @@ def _one_side(assessment: Assessment, lines: list[Line]) -> Table:
 
     titles = (assessment.label(assessment.reference), "lowest", "highest", "scatter")
     columns = [Column("metric"), *(Column(title, numeric=True) for title in titles)]
-    return table(columns, _by_case(assessment, lines, cells))
+    return table(columns, _by_case(lines, cells))
 
 
 def _two_sides(assessment: Assessment, lines: list[Line]) -> Table:
@@ -136,7 +126,7 @@ def _two_sides(assessment: Assessment, lines: list[Line]) -> Table:
         return row(_name(line), *figures, *ratio_cells(line.comparisons.get(assessment.sides[1]), assessment.tolerance))
 
     sides = [Column(assessment.label(side), numeric=True) for side in assessment.sides]
-    return table([Column("metric"), *sides, *RATIO_COLUMNS], _by_case(assessment, lines, cells))
+    return table([Column("metric"), *sides, *RATIO_COLUMNS], _by_case(lines, cells))
 
 
 def _many_sides(assessment: Assessment, lines: list[Line]) -> Table:
@@ -147,7 +137,7 @@ def _many_sides(assessment: Assessment, lines: list[Line]) -> Table:
 
     groups = [
         RowGroup(
-            f"{assessment.names.case(line.first)} {with_unit(metric_name(line.first), line.first.unit)}",
+            f"{case_name(line.first)} {with_unit(metric_name(line.first), line.first.unit)}",
             tuple(cells(line, side) for side in assessment.sides),
         )
         for line in lines

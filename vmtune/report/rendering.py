@@ -1,6 +1,5 @@
 """One experiment's report, in any format."""
 
-
 from vmtune.common.text import plural
 from vmtune.report.answer import answer, notices
 from vmtune.report.assessment import Assessment
@@ -12,22 +11,37 @@ from vmtune.report.breakdown_sections import (
 )
 from vmtune.report.document import Document, Section, filled
 from vmtune.report.gate_section import gate_section
+from vmtune.report.html import render_html
 from vmtune.report.junit import results_junit
 from vmtune.report.markdown import render_markdown
 from vmtune.report.metric_tables import metric_blocks
 from vmtune.report.records import results_csv, results_json
-from vmtune.report.setup_sections import differences_section, omissions_section, repeat_section, sides_section
+from vmtune.report.setup_sections import (
+    differences_section,
+    omissions_section,
+    repeat_section,
+    sides_section,
+    xml_section,
+)
+from vmtune.report.suite_tables import suite_tables
 from vmtune.report.terminal import render_terminal
 from vmtune.report.wording import listed
 
 
 def render(assessment: Assessment, output_format: str, width: int = 80, colour: bool = False) -> str:
     """The report as terminal text, markdown, html, json, csv or junit."""
+    records = {"json": results_json, "csv": results_csv, "junit": results_junit}
+    if output_format in records:
+        return records[output_format](assessment)
+    sections = {"terminal": _terminal_sections, "markdown": _markdown_sections, "html": _html_sections}[output_format]
+    return render_document(_document(assessment, sections(assessment)), output_format, width, colour)
+
+
+def render_document(document: Document, output_format: str, width: int = 80, colour: bool = False) -> str:
+    """A document as terminal text, markdown or html."""
     if output_format == "terminal":
-        return render_terminal(_document(assessment, _terminal_sections(assessment)), width, colour)
-    if output_format == "markdown":
-        return render_markdown(_document(assessment, _markdown_sections(assessment)))
-    return {"json": results_json, "csv": results_csv, "junit": results_junit}[output_format](assessment)
+        return render_terminal(document, width, colour)
+    return {"markdown": render_markdown, "html": render_html}[output_format](document)
 
 
 def _document(assessment: Assessment, sections: tuple[Section, ...]) -> Document:
@@ -43,6 +57,7 @@ def _document(assessment: Assessment, sections: tuple[Section, ...]) -> Document
 def _figures(assessment: Assessment) -> tuple[Section, ...]:
     return (
         Section("Results", metric_blocks(assessment)),
+        *suite_tables(assessment.results),
         several_guests_section(assessment),
         slow_cpus_section(assessment),
     )
@@ -63,3 +78,18 @@ def _terminal_sections(assessment: Assessment) -> tuple[Section, ...]:
 
 def _markdown_sections(assessment: Assessment) -> tuple[Section, ...]:
     return filled(*_summaries(assessment), *_figures(assessment), *_setup(assessment), repeat_section(assessment))
+
+
+def _html_sections(assessment: Assessment) -> tuple[Section, ...]:
+    from vmtune.report import pictures  # Matplotlib takes most of a second to load
+
+    return filled(
+        *_summaries(assessment),
+        pictures.ratios_section(assessment),
+        *_figures(assessment),
+        pictures.placement_section(assessment),
+        *pictures.chart_sections(assessment),
+        *_setup(assessment),
+        xml_section(assessment),
+        repeat_section(assessment),
+    )

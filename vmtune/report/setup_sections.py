@@ -4,6 +4,7 @@ import difflib
 import shlex
 from collections.abc import Iterator, Mapping
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.common.units import format_size
@@ -12,8 +13,7 @@ from vmtune.measure.comparison import principal_side
 from vmtune.measure.results import Series, Side, pairs
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Bullets, Code, Column, Paragraph, Section, plain_table, row
-from vmtune.report.metric_tables import grouped
-from vmtune.report.wording import EXECUTIONS, CaseNames, assignments, listed, value_text
+from vmtune.report.wording import EXECUTIONS, assignments, case_name, listed, value_text
 
 MAX_DIFF_LINES = 200
 
@@ -70,12 +70,11 @@ def without_common_words(lines: Mapping[str, str]) -> dict[str, str]:
 def omissions_section(assessment: Assessment) -> Section:
     """Cases that were skipped, or that have no counterpart with the same parameters."""
     results = assessment.results
-    names = CaseNames((*results.results, *results.skipped))
     items = []
     for reason, skips in grouped(results.skipped, lambda skip: skip.reason).items():
         sides = [side for side in dict.fromkeys(skip.side for skip in skips) if side]
         where = f" on {listed(sides)}" if 0 < len(sides) < len(assessment.sides) else ""
-        items.append(f"{listed(list(dict.fromkeys(map(names.case, skips))), most=4)} skipped{where}: {reason}")
+        items.append(f"{listed(list(dict.fromkeys(map(case_name, skips))), most=4)} skipped{where}: {reason}")
     items += _unmatched(assessment)
     return Section(
         "Not compared" if len(assessment.sides) > 1 else "Skipped", (Bullets(tuple(items)),) if items else ()
@@ -134,7 +133,7 @@ def xml_section(assessment: Assessment) -> Section:
 def repeat_section(assessment: Assessment) -> Section:
     results = assessment.results
     blocks: list[Block] = [Code(shlex.join(results.command), "sh")] if results.command else []
-    facts = [(f"{bench} parameters", shared) for bench, shared in assessment.names.shared().items()]
+    facts = []
     records = {name: _record(results.sides[name]) for name in assessment.sides}
     for key in dict.fromkeys(key for record in records.values() for key in record):
         values = {name: record[key] for name, record in records.items() if record.get(key)}

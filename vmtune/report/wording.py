@@ -1,10 +1,10 @@
 """How figures, sides, cases and verdicts are written, alike in every format."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from vmtune.measure.results import Execution, Histogram, Pairs, Results, Series, Skip, Value, pairs
+from vmtune.common.units import format_size, size_argument
+from vmtune.measure.results import Execution, Histogram, Results, Series, Skip, Value
 from vmtune.measure.statistics import Interval
 from vmtune.measure.verdicts import Verdict
 from vmtune.report.document import Cell, Tone
@@ -77,7 +77,16 @@ def sentence(text: str) -> str:
 
 def assignments(values: Mapping[str, Value]) -> str:
     """`threads=1 stores=nt`."""
-    return " ".join(f"{key}={value_text(value)}" for key, value in values.items())
+    return " ".join(f"{key}={_size_or_value(key, value)}" for key, value in values.items())
+
+
+def _size_or_value(key: str, value: Value) -> str:
+    whole_kib = key == "size" and isinstance(value, int) and value > 0 and value % 1024 == 0
+    return size_argument(int(value) // 1024) if whole_kib else value_text(value)
+
+
+def bytes_text(size: float) -> str:
+    return format_size(int(size) // 1024) if size >= 1024 else f"{size:.0f} B"
 
 
 def value_text(value: Value) -> str:
@@ -106,23 +115,11 @@ def with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit and unit.lower() != name.partition(" ")[0].lower() else name
 
 
-class CaseNames:
-    """Names each case by its benchmark and the parameters that tell it from the others."""
+def case_name(case: Series | Histogram | Skip) -> str:
+    """`stream threads=1`."""
+    return f"{case.bench} {assignments(case.params)}".rstrip()
 
-    def __init__(self, cases: Iterable[Series | Histogram | Skip]) -> None:
-        seen: dict[str, set[Pairs]] = defaultdict(set)
-        for case in cases:
-            seen[case.bench].add(pairs(case.params))
-        self._shared = {bench: set.intersection(*map(set, variants)) for bench, variants in seen.items()}
 
-    def case(self, case: Series | Histogram | Skip) -> str:
-        shared = self._shared.get(case.bench, set())
-        telling = {key: value for key, value in case.params.items() if (key, value) not in shared}
-        return f"{case.bench} {assignments(telling)}".rstrip()
-
-    def metric(self, series: Series) -> str:
-        return f"{self.case(series)} {metric_name(series)}"
-
-    def shared(self) -> dict[str, str]:
-        """By benchmark, the parameters that the names leave out."""
-        return {bench: assignments(dict(sorted(common))) for bench, common in self._shared.items() if common}
+def full_name(series: Series) -> str:
+    """`stream threads=1 triad`."""
+    return f"{case_name(series)} {metric_name(series)}"

@@ -1,0 +1,185 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from lxml import etree, html
+from markdown_it import MarkdownIt
+
+from tests.support.commands import VMTUNE, run_as_process
+from tests.support.results import METRICS, make_results, make_series, write_results
+from tests.support.showcase import SLOW_CPUS, guest_record, showcase
+from vmtune.checks.finding import Finding
+from vmtune.measure.results import Skip
+from vmtune.measure.storage import save_results
+from vmtune.report.assessment import Assessment
+from vmtune.report.rendering import render
+
+FORMATS = ["terminal", "markdown", "html", "json", "csv", "junit"]
+MIXED = {"host": 1, "guest": {"triad": 0.99, "p99": 0.8, "rate": 1.1}}
+HOSTILE = "=cmd|' /C x'!A0 <script>alert(1)</script> [a](http://b) `c` *d* $x^{$ \"&amp;\" \x1b[31m\x07"
+
+
+def two_guests(side, alone, together):
+    def part(guest, run, value):
+        return make_series(side, [value, value * 1.002, value * 0.998], labels={"guest": guest, "run": run})
+
+    parts = [part(guest, run, value) for guest in (1, 2) for run, value in (("alone", alone), ("together", together))]
+    return [make_series("host", [1000, 1002, 998]), *parts, make_series(side, [2 * together] * 3, summed=2)]
+
+
+EXPERIMENTS = {
+    "two-sides": {"speeds": MIXED, "command": ("vmtune", "compare", "--cmd", "a b")},
+    "one-side": {"speeds": {"host": 1}, "sides": {"host": {"execution": "virtual-machine"}}},
+    "emulated": {
+        "speeds": {"host": 1, "guest": 0.12},
+        "sides": {"guest": {"execution": "emulated", "departures": ("no 1 GiB pages were free",)}},
+        "warnings": ("The host was busy.",),
+        "rounds": 2,
+        "rounds_done": 2,
+        "rounds_planned": 3,
+    },
+    "ablation": {
+        "speeds": {"host": 1, "untuned": 0.6, "guest": 0.99, "balloon": 0.99, "no-pin": 0.8, "no-cells": {"rate": 0.9}},
+        "metrics": METRICS[2:4],
+        "sides": {
+            **{name: {"ablated": "guest"} for name in ("balloon", "no-pin", "no-cells")},
+            "2M": {"ablated": "guest", "same_as": "guest"},
+        },
+    },
+    "two-guests": {"speeds": {"host": 1, "pair": 1}, "metrics": [], "extra": two_guests("pair", 700, 450)},
+}
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_the_terminal_report(vmtune, golden, name):
+    text = vmtune("report", write_results("r.json", **EXPERIMENTS[name])).stdout
+    golden(f"{name}.txt", text)
+    assert text.isascii()
+    assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(("output_format", "suffix"), [("markdown", "md"), ("csv", "csv"), ("junit", "xml")])
+def test_the_other_text_formats_are_chosen_by_flag_or_by_suffix(vmtune, golden, output_format, suffix):
+    text = vmtune("report", write_results("r.json", **EXPERIMENTS["two-sides"]), "--format", output_format).stdout
+    golden(f"two-sides.{suffix}", text)
+    vmtune("report", "r.json", "-o", f"out.{suffix}")
+    assert Path(f"out.{suffix}").read_text() == text
+
+
+def test_json_holds_the_comparisons_and_reads_back_with_its_sides_in_order(vmtune):
+    first = vmtune("report", write_results("r.json", {"zen": 1, "alder": 0.5}), "--format", "json")
+    triad = first.json["comparisons"][0]
+    assert (triad["side"], triad["bench"], triad["params"], triad["verdict"]) == (
+        "alder",
+        "stream",
+        {"threads": 1},
+        "worse",
+    )
+    assert triad["widened_low"] < triad["low"] < triad["ratio"] < triad["high"] < triad["widened_high"] < 0.51
+    assert vmtune("report", "-", "--format", "json", stdin=first.stdout).stdout == first.stdout
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+def test_results_with_only_the_required_fields_render(vmtune, output_format):
+    series = {"bench": "stream", "params": {}, "metric": "triad", "unit": "MB/s", "better": "higher", "samples": [7.5]}
+    sides = {"host": {"execution": "bare-metal"}, "guest": {"execution": "kvm"}}
+    stored = {"format": 1, "sides": sides, "results": [{"side": side, **series} for side in sides], "skipped": []}
+    assert "one round" in vmtune("report", "-", "--format", output_format, stdin=json.dumps(stored)).stdout
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+def test_every_format_labels_a_side_that_is_not_what_its_name_says(vmtune, output_format):
+    fault = Finding(id="pin", severity="error", category="placement", message="vCPU 0 is on CPU 7", why="", fix="")
+    side = {"execution": "emulated", "departures": ("small pages",), "findings": (fault,)}
+    write_results("r.json", MIXED, sides={"guest": side}, simulated=True)
+    text = vmtune("report", "r.json", "--format", output_format).stdout
+    assert "simulated, emulated, misplaced, departs from its profile" in " ".join(text.split())
+    assert all(one["verdict"] is None for one in vmtune("report", "r.json", "--format=json").json["comparisons"])
+
+
+def test_sides_with_different_parameters_are_not_compared(vmtune):
+    extra = [make_series(side, [5, 6], params={"threads": count}) for side, count in (("host", 4), ("guest", 2))]
+    write_results("r.json", {"host": 1, "guest": 1}, metrics=[], extra=extra)
+    assert vmtune("report", "r.json", "--format", "json").json["comparisons"] == []
+    assert "its parameters differ: threads=2, where host has threads=4" in vmtune("report", "r.json").stdout
+
+
+def test_slow_cpus_are_pointed_out_and_long_families_are_thinned(vmtune):
+    save_results(showcase({"host": 1, "guest": 1}), "r.json")
+    found = vmtune("report", "r.json", "--format", "json").json["slow_cpus"]
+    assert {one["side"]: tuple(one["cpus"]) for one in found} == {"host": SLOW_CPUS, "guest": SLOW_CPUS}
+    text = vmtune("report", "r.json").stdout
+    assert "CPUs 12-13 read up to 38" in text
+    assert text.count("from_cpu=") == 3
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def hostile_results():
+    metrics = [(HOSTILE, {HOSTILE: HOSTILE}, HOSTILE, HOSTILE, "higher", 5)]
+    guest = {"description": HOSTILE, "departures": (HOSTILE,), "guests": (guest_record(HOSTILE, [0]),)}
+    return make_results(
+        {"host": 1, HOSTILE: 0.5},
+        metrics=metrics,
+        sides={HOSTILE: guest, "host": {"hostname": HOSTILE, "host": showcase().sides["host"].host}},
+        warnings=(HOSTILE,),
+        skipped=(Skip(bench=HOSTILE, reason=HOSTILE),),
+        command=("vmtune", f"```\n{HOSTILE}"),
+    )
+
+
+def test_names_and_a_guests_output_stay_text(vmtune):
+    save_results(hostile_results(), "r.json")
+    text = {name: vmtune("report", "r.json", "--format", name).stdout for name in FORMATS}
+    shown = HOSTILE.partition(" \x1b")[0]
+    assert not any("\x1b" in output or "\x07" in output for output in text.values())
+    markdown = html.fromstring(MarkdownIt("commonmark").enable("table").render(text["markdown"]))
+    assert not markdown.xpath("//script | //a | //em | //p/code | //td/code")
+    assert {len(row) for row in markdown.xpath("(//table)[1]//tr")} == {6}
+    page = html.fromstring(text["html"])
+    assert not page.xpath("//script")
+    assert shown in markdown.text_content()
+    assert shown in page.findtext(".//h1")
+    assert any(row["side"].startswith(f"'{shown}") for row in csv.DictReader(io.StringIO(text["csv"])))
+    assert not any(field.startswith("=") for row in csv.reader(io.StringIO(text["csv"])) for field in row)
+    assert etree.fromstring(text["junit"].encode())[0].get("name").startswith(shown)
+
+
+odd_samples = st.lists(st.sampled_from([0, -1, 1e-30, 1e-3, 1, 1, 7, 1e30]), min_size=1, max_size=4)
+
+
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@given(odd_samples, odd_samples, st.sampled_from(["higher", "lower", "neither"]))
+def test_any_samples_give_a_report_without_undefined_numbers(host, guest, better):
+    extra = [make_series("host", host, better=better), make_series("guest", guest, better=better)]
+    assessment = Assessment(make_results({"host": 1, "guest": 1}, metrics=[], extra=extra))
+    for output_format in FORMATS:
+        words = render(assessment, output_format).replace(",", " ").split()
+        assert not {"nan", "inf"} & set(words)
+
+
+def on_a_terminal(*arguments, **variables):
+    ours, theirs = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **variables}
+    subprocess.run([*VMTUNE, *arguments], stdout=theirs, env=environment, timeout=120, check=True)
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as screen:
+        return screen.read(4096).decode()
+
+
+def test_colour_is_for_terminals_that_want_it(vmtune):
+    write_results("r.json", MIXED)
+    assert "\x1b[1;31mworse\x1b[0m" in on_a_terminal("report", "r.json")
+    assert "\x1b" not in on_a_terminal("report", "r.json", NO_COLOR="1")
+
+
+def test_the_c_locale_gives_the_same_text(vmtune):
+    write_results("r.json", {"h\u00f4te": 1, "guest": 1})
+    environment = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert run_as_process("report", "r.json", env=environment).stdout == vmtune("report", "r.json").stdout

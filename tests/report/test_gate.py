@@ -1,0 +1,128 @@
+import re
+
+import pytest
+from lxml import etree
+
+from tests.support.results import METRICS, write_results
+
+EQUAL = {"host": 1, "guest": 1}
+SLOW_TRIAD = {"host": 1, "guest": {"triad": 0.85}}
+
+
+def test_a_supported_regression_exits_1_and_is_named(vmtune, golden):
+    outcome = vmtune("report", write_results("r.json", SLOW_TRIAD), "--max-overhead", "5%", status=1)
+    golden("gate-failed.txt", outcome.stdout[outcome.stdout.index("Gate\n") :])
+
+
+def test_an_overhead_within_the_limit_passes(vmtune):
+    outcome = vmtune("report", write_results("r.json", SLOW_TRIAD), "--max-overhead", "20%", "--format", "json")
+    assert outcome.json["gate"]["status"] == "passed"
+    assert "The gate passed: 4 checks" in outcome.stderr
+
+
+def test_a_longer_time_is_an_overhead_and_a_shorter_one_is_not(vmtune):
+    vmtune("report", write_results("r.json", {"host": 1, "guest": {"p99": 0.8}}), "--max-overhead", "5%", status=1)
+    vmtune("report", write_results("r.json", {"host": 1, "guest": {"p99": 1.3, "max": 0.1}}), "--max-overhead", "5%")
+
+
+@pytest.mark.parametrize(
+    ("limits", "status"),
+    [
+        (["5%", "triad=20%"], 0),
+        (["stream=20%", "5%"], 0),
+        (["stream.triad=5%", "triad=20%"], 1),
+        (["rate=5%"], 0),
+        (["150%"], 0),
+    ],
+)
+def test_the_most_exact_limit_holds(vmtune, limits, status):
+    vmtune("report", write_results("r.json", SLOW_TRIAD), *(f"--max-overhead={one}" for one in limits), status=status)
+
+
+def test_an_inconclusive_gate_says_what_would_settle_it_and_follows_the_policy(vmtune):
+    arguments = ["report", write_results("r.json", EQUAL, noise=0.06), "--max-overhead", "5%", "--format", "junit"]
+    lenient = vmtune(*arguments)
+    rounds = int(re.search(r"inconclusive in .* and passes .* About (\d+) rounds would settle it", lenient.stderr)[1])
+    assert rounds > 10
+    strict = vmtune(*arguments, "--on-inconclusive", "fail", status=1)
+    skipped = etree.fromstring(lenient.stdout.encode()).get("skipped")
+    assert etree.fromstring(strict.stdout.encode()).get("failures") == skipped != "0"
+
+
+def test_a_quick_run_cannot_pass_or_fail_a_gate(vmtune):
+    path = write_results("r.json", SLOW_TRIAD, rounds=3, no_verdict="a quick run")
+    gate = vmtune("report", path, "--max-overhead", "5%", "--format", "json").json["gate"]
+    assert gate["status"] == "inconclusive"
+    assert "Not checked: a quick run." in gate["message"]
+
+
+def test_a_case_that_the_guest_never_ran_is_not_a_pass(vmtune):
+    write_results("r.json", {"host": 1}, sides={"guest": {}})
+    outcome = vmtune("report", "r.json", "--max-overhead", "5%", "--on-inconclusive", "fail", "--format=csv", status=1)
+    assert "guest did not run this case" in outcome.stderr
+
+
+def test_ablated_sides_are_exempt(vmtune):
+    write_results("r.json", {**EQUAL, "no-pin": 0.5}, sides={"no-pin": {"ablated": "guest"}})
+    vmtune("report", "r.json", "--max-overhead", "5%")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("emulated.json", "--max-overhead=5%"),
+        ("emulated.json", "--baseline=real.json"),
+        ("real.json", "--baseline=emulated.json"),
+    ],
+)
+def test_emulated_results_are_refused(vmtune, arguments):
+    write_results("real.json", EQUAL)
+    write_results("emulated.json", EQUAL, sides={"guest": {"execution": "emulated"}})
+    assert "a gate needs figures from real hardware" in vmtune("report", *arguments, status=3).stderr
+
+
+def test_a_baseline_compares_ratios_and_not_figures(vmtune):
+    write_results("base.json", {"host": 1, "guest": 0.9}, seed=2)
+    slower_runner = write_results("a.json", {"host": 0.5, "guest": 0.45})
+    assert "The gate passed" in vmtune("report", slower_runner, "--baseline", "base.json").stdout
+    faster_runner = write_results("b.json", {"host": 2, "guest": 1.6})
+    gate = vmtune("report", faster_runner, "--baseline", "base.json", "--format", "json", status=1).json["gate"]
+    assert gate["checks"][0]["overhead"] == pytest.approx(1 - 0.8 / 0.9, abs=0.01)
+    vmtune("report", faster_runner, "--baseline", "base.json", "--tolerance", "20%")
+
+
+@pytest.mark.parametrize(
+    ("baseline", "message"),
+    [
+        ({"sides": {"host": {"cpu_model": "Other"}}}, "the baseline ran on Other, this run on Example CPU 9000"),
+        ({"sides": {"guest": {"execution": "nested-kvm"}}}, "guest ran as nested-kvm in the baseline, as kvm now"),
+        ({"metrics": METRICS[2:]}, "it lacks this case with these parameters"),
+        ({"simulated": True}, "only one of the baseline and this run is simulated"),
+    ],
+)
+def test_an_unlike_baseline_is_inconclusive(vmtune, baseline, message):
+    write_results("base.json", EQUAL, **baseline)
+    outcome = vmtune("report", write_results("r.json", SLOW_TRIAD), "--baseline", "base.json", "--format", "json")
+    assert outcome.json["gate"]["status"] == "inconclusive"
+    assert message in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["r.json", "--max-overhead", "0.05"], "'0.05' is not a percentage"),
+        (["r.json", "--max-overhead", "triad=-5%"], "'-5%' is not a percentage"),
+        (["r.json", "--max-overhead", "traid=5%"], "Name a metric, a benchmark or both: pubsub.p99, pubsub.rate"),
+        (["r.json", "--max-overhead", "max=5%"], "'max', which is not a metric with a verdict"),
+        (["r.json", "--tolerance", "100%"], "would excuse any loss"),
+        (["r.json", "--on-inconclusive", "fail"], "has no gate to act on"),
+        (["r.json", "--baseline", "absent.json"], "cannot read absent.json"),
+        (["one.json", "--max-overhead", "5%"], "a gate needs two sides"),
+        (["r.json", "one.json", "--max-overhead", "5%"], "a gate takes one results file"),
+        (["r.json", "-o", "./r.json"], "would overwrite the results"),
+    ],
+)
+def test_bad_requests_are_explained(vmtune, arguments, message):
+    write_results("r.json", EQUAL)
+    write_results("one.json", {"host": 1})
+    assert message in vmtune("report", *arguments, status=2).stderr

@@ -1,0 +1,1 @@
+"""Charts drawn with Matplotlib, as SVG that takes its colours from the page."""

@@ -1,0 +1,51 @@
+"""Matrices side by side on one colour scale: core to core, and node to node."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.image import AxesImage
+
+from vmtune.report.charts.canvas import WIDE, count_text, drawing, label_ticks, short, to_svg
+from vmtune.report.wording import figure as figure_text
+
+Matrix = Mapping[tuple[int, int], float]
+
+_PER_ROW = 3
+_MOST_TICKS = 8
+_MOST_WRITTEN = 4
+
+
+def heat_maps(matrices: Mapping[str, Matrix], titles: tuple[str, str], unit: str, description: str) -> str:
+    """A panel for each side. `titles` name what the two numbers of a place are: the row, then the column."""
+    values = [value for matrix in matrices.values() for value in matrix.values()]
+    scale = Normalize(min(values), max(values))
+    ids = sorted({number for matrix in matrices.values() for place in matrix for number in place})
+    columns = min(len(matrices), _PER_ROW)
+    rows = math.ceil(len(matrices) / columns)
+    panel = min((WIDE - 0.9) / columns, 2.9 if len(ids) <= _MOST_WRITTEN else 4.2)
+    with drawing(panel * columns + 0.9, panel * rows + 0.1) as figure:
+        panels = [figure.add_subplot(rows, columns, number) for number in range(1, len(matrices) + 1)]
+        for axes, (side, matrix) in zip(panels, matrices.items(), strict=True):
+            image = _draw(axes, matrix, ids, scale)
+            axes.set(title=short(side, 44), ylabel=titles[0], xlabel=titles[1])
+        bar = figure.colorbar(image, ax=panels, label=short(unit, 30), shrink=0.8 / rows)
+        label_ticks(bar.ax.yaxis, count_text)
+        return to_svg(figure, description)
+
+
+def _draw(axes: Axes, matrix: Matrix, ids: Sequence[int], scale: Normalize) -> AxesImage:
+    grid = [[matrix.get((row, column), math.nan) for column in ids] for row in ids]
+    image = axes.imshow(grid, norm=scale, cmap="viridis", interpolation="none")
+    ticks = range(0, len(ids), math.ceil(len(ids) / _MOST_TICKS))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(ticks, [str(ids[tick]) for tick in ticks])
+    axes.spines[:].set_visible(False)
+    if len(ids) <= _MOST_WRITTEN:
+        for (row, column), value in matrix.items():
+            ink = "black" if scale(value) > 0.55 else "white"
+            axes.text(
+                ids.index(column), ids.index(row), figure_text(value), ha="center", va="center", color=ink, size=8
+            )
+    return image

@@ -1,0 +1,206 @@
+"""A report over many hosts, in any format."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from statistics import median
+
+from vmtune.common.grouping import grouped
+from vmtune.common.text import plural
+from vmtune.measure.fleet import LEAST_PEERS, Group, Hardware, Member, Outlier
+from vmtune.measure.results import Series
+from vmtune.measure.verdicts import overhead
+from vmtune.report.answer import SIMULATED
+from vmtune.report.document import Cell, Column, Document, Notice, Paragraph, RowGroup, Section, filled, row, table
+from vmtune.report.junit import Entry, junit_text
+from vmtune.report.records import Record, csv_text, json_text, ratio_record
+from vmtune.report.rendering import render_document
+from vmtune.report.wording import EXECUTIONS, case_name, listed, percent
+
+_CSV_COLUMNS = ("host", "file", "group", "marks", "overhead", "ratio", "low", "high", "outlier", "differences")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    groups: Sequence[Group]
+    left_out: Sequence[str]
+    """Files that hold no comparison."""
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return [member for group in self.groups for member in group.members]
+
+    @cached_property
+    def outliers(self) -> dict[str, Outlier]:
+        """By the file of the host."""
+        return {outlier.member.source: outlier for group in self.groups for outlier in group.outliers}
+
+    @cached_property
+    def _hostnames(self) -> Counter[str]:
+        return Counter(member.hostname for member in self.members)
+
+    def name(self, member: Member) -> str:
+        """The host's name, or its file's where that would not tell it from another."""
+        return member.hostname if member.hostname and self._hostnames[member.hostname] == 1 else member.source
+
+    def label(self, member: Member) -> str:
+        return f"{self.name(member)} ({member.caveat})" if member.caveat else self.name(member)
+
+
+def render_fleet(fleet: Fleet, output_format: str, width: int = 80, colour: bool = False) -> str:
+    if output_format == "json":
+        groups = [_group_record(fleet, group) for group in fleet.groups]
+        return json_text({"format": 1, "answer": _answer(fleet), "groups": groups, "left_out": fleet.left_out})
+    if output_format == "csv":
+        return csv_text(_CSV_COLUMNS, (_csv_row(fleet, member) for member in fleet.members))
+    if output_format == "junit":
+        return junit_text(
+            [_entry(fleet, group, one) for group in fleet.groups for one in group.members], _notices(fleet)
+        )
+    sections = filled(_groups_section(fleet), _outliers_section(fleet))
+    subtitle = "Each host's guest against that host itself"
+    document = Document("vmtune: fleet report", subtitle, _answer(fleet), _notices(fleet), sections)
+    return render_document(document, output_format, width, colour)
+
+
+def _marks(hardware: Hardware) -> list[str]:
+    marks = {"simulated": hardware.simulated, "emulated": "emulated" in (hardware.reference[1], hardware.side[1])}
+    return [mark for mark, applies in marks.items() if applies]
+
+
+def _title(hardware: Hardware) -> str:
+    shape = f", {plural(hardware.sockets, 'socket')}, {plural(hardware.cores, 'core')}" if hardware.cores else ""
+    sides = " against ".join(f"{name} on {EXECUTIONS[kind]}" for name, kind in (hardware.side, hardware.reference))
+    marks = f" ({', '.join(_marks(hardware))})" if _marks(hardware) else ""
+    return f"{hardware.cpu_model or 'Unknown CPU'}{shape}: {sides}{marks}"
+
+
+def _answer(fleet: Fleet) -> str:
+    marks = sorted({mark for group in fleet.groups for mark in _marks(group.hardware)})
+    scope = f"{plural(len(fleet.members), 'host')} in {plural(len(fleet.groups), 'group')}"
+    scope += f" ({', '.join(marks)})" if marks else ""
+    speeds = [group.speed for group in fleet.groups if any(not member.no_verdict for member in group.members)]
+    if not speeds:
+        return f"No verdict on {scope}: {fleet.members[0].no_verdict}."
+    overheads = " to ".join(dict.fromkeys(percent(1 - speed) for speed in (max(speeds), min(speeds))))
+    names = [fleet.name(outlier.member) for outlier in fleet.outliers.values()]
+    finding = (
+        f"{listed(names, most=4)} {'stands' if len(names) == 1 else 'stand'} out" if names else "no host stands out"
+    )
+    if not any(_has_peers(group) for group in fleet.groups):
+        finding = f"finding outliers takes {LEAST_PEERS} hosts in a group"
+    return f"Over {scope}, the median overhead is {overheads}; {finding}."
+
+
+def _has_peers(group: Group) -> bool:
+    return sum(not member.no_verdict for member in group.members) >= LEAST_PEERS
+
+
+def _notices(fleet: Fleet) -> tuple[Notice, ...]:
+    def about(label: str, members: Sequence[Member], text: str) -> Iterator[Notice]:
+        if members:
+            yield Notice(label, f"{listed([fleet.name(member) for member in members])}: {text}.")
+
+    found = [SIMULATED] if any(group.hardware.simulated for group in fleet.groups) else []
+    for reason, members in grouped(fleet.members, lambda member: member.no_verdict).items():
+        found += about("No verdict", members, reason) if reason else ()
+    for caveat, members in grouped(fleet.members, lambda member: member.caveat).items():
+        found += about("Not as tuned", members, f"the guest is labelled '{caveat}'") if caveat else ()
+    alike = {member.source for group in fleet.groups for member in group.alike}
+    unlike = [member for member in fleet.members if member.source not in alike]
+    found += about("Other cases", unlike, "compared with the group only where cases and parameters agree")
+    if fleet.left_out:
+        found.append(Notice("Left out", f"{listed(fleet.left_out)}: no side is set against another."))
+    return tuple(found)
+
+
+def _metric_name(series: Series) -> str:
+    return f"{case_name(series)} {series.metric}"
+
+
+def _overhead(series: Series, speed: float) -> float:
+    """As a gate counts it: of a time, the part that is added."""
+    return overhead(speed, True) if series.better == "higher" else overhead(1 / speed, False)
+
+
+def _overheads(group: Group) -> list[tuple[str, list[float]]]:
+    metrics = [
+        (_metric_name(series), [_overhead(series, speed) for speed in speeds])
+        for series, speeds in group.speeds_by_metric()
+    ]
+    return [("overall", [1 - member.speed.value for member in group.alike]), *metrics]
+
+
+def _groups_section(fleet: Fleet) -> Section:
+    def cells(name: str, values: list[float]) -> tuple[Cell, ...]:
+        extremes = (Cell(percent(value), "muted") for value in (min(values), max(values)))
+        return row(name, str(len(values)), percent(median(values)), *extremes)
+
+    groups = [RowGroup(_title(one.hardware), tuple(cells(*line) for line in _overheads(one))) for one in fleet.groups]
+    columns = [Column("metric"), *(Column(title, numeric=True) for title in ("hosts", "median", "least", "most"))]
+    note = "Overhead is the part of a rate that the guest loses, or of a time that it adds."
+    return Section("Overhead by hardware", (table(columns, groups), Paragraph(note, "muted")))
+
+
+def _differences(outlier: Outlier) -> str:
+    texts = (f"{one.setting}: {one.value}, not {one.usual}" for one in outlier.differences)
+    return "; ".join(texts) or "no recorded setting"
+
+
+def _outliers_section(fleet: Fleet) -> Section:
+    def cells(outlier: Outlier) -> tuple[Cell, ...]:
+        own, usual = (percent(_overhead(outlier.metric, speed)) for speed in (outlier.speed, outlier.usual_speed))
+        own_cell = Cell(own, "bad" if outlier.speed < outlier.usual_speed else "good")
+        return row(fleet.label(outlier.member), _metric_name(outlier.metric), own_cell, usual, _differences(outlier))
+
+    groups = [RowGroup(_title(one.hardware), tuple(map(cells, one.outliers))) for one in fleet.groups if one.outliers]
+    columns = [Column("host"), Column("farthest in"), Column("overhead", True), Column("usual", True)]
+    return Section("Outliers", (table([*columns, Column("differs in")], groups),) if groups else ())
+
+
+def _host_record(fleet: Fleet, member: Member) -> Record:
+    return {
+        "host": fleet.name(member),
+        "file": member.source,
+        "marks": ", ".join(filter(None, [*_marks(member.hardware), member.caveat])),
+        "overhead": 1 - member.speed.value,
+        **ratio_record(member.speed),
+        "no_verdict": member.no_verdict or None,
+    }
+
+
+def _group_record(fleet: Fleet, group: Group) -> Record:
+    outliers = [
+        {
+            "host": fleet.name(outlier.member),
+            "metric": _metric_name(outlier.metric),
+            "overhead": _overhead(outlier.metric, outlier.speed),
+            "usual_overhead": _overhead(outlier.metric, outlier.usual_speed),
+            "differences": [asdict(difference) for difference in outlier.differences],
+        }
+        for outlier in group.outliers
+    ]
+    return {
+        **asdict(group.hardware),
+        "overhead": 1 - group.speed,
+        "metrics": {name: median(values) for name, values in _overheads(group)[1:]},
+        "outliers": outliers,
+        "hosts": [_host_record(fleet, member) for member in group.members],
+    }
+
+
+def _csv_row(fleet: Fleet, member: Member) -> Record:
+    outlier = fleet.outliers.get(member.source)
+    finding = {"outlier": _metric_name(outlier.metric), "differences": _differences(outlier)} if outlier else {}
+    return {**_host_record(fleet, member), "group": _title(member.hardware), **finding}
+
+
+def _entry(fleet: Fleet, group: Group, member: Member) -> Entry:
+    subject = _title(group.hardware), fleet.label(member)
+    if outlier := fleet.outliers.get(member.source):
+        message = f"stands out in {_metric_name(outlier.metric)}; differs in {_differences(outlier)}"
+        return Entry(*subject, "failure" if outlier.speed < outlier.usual_speed else "passed", message)
+    if member.no_verdict or not _has_peers(group):
+        return Entry(*subject, "skipped", member.no_verdict or f"its group has fewer than {LEAST_PEERS} hosts")
+    return Entry(*subject, "passed", f"overhead {percent(1 - member.speed.value)}")
