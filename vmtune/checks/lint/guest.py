@@ -1,0 +1,220 @@
+"""What every rule is given: one domain, laid over the host."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from vmtune.checks.finding import Fault, Severity, Unknown
+from vmtune.checks.lint.claims import Claims
+from vmtune.common.units import MIB
+from vmtune.domain.parts import Binding
+from vmtune.domain.view import Domain
+from vmtune.host.model import Core, Host
+from vmtune.plan.target import Target
+
+T = TypeVar("T")
+CpuSet = frozenset[int]
+
+_X86 = ("x86_64", "i686")
+
+
+class Pool(NamedTuple):
+    """Where memory comes from. `nodes` is None for any node, and `page_kib` for ordinary pages."""
+
+    nodes: frozenset[int] | None
+    page_kib: int | None
+
+
+class Demand(NamedTuple):
+    """A stretch of the guest's RAM."""
+
+    what: str
+    kib: int
+    pool: Pool
+    line: int
+
+
+class Helper(NamedTuple):
+    """The emulator or an I/O thread. `cpus` is None for anywhere."""
+
+    what: str
+    cpus: CpuSet | None
+    line: int
+
+
+def known(fact: T | None, what: str) -> T:
+    if fact is None:
+        raise Unknown(f"the host's description lacks {what}")
+    return fact
+
+
+@dataclass(frozen=True, eq=False)
+class Guest:
+    domain: Domain
+    host: Host
+    target: Target
+    running: bool
+    claims: Claims
+
+    def fault(self, line: int, message: str, fix: str, severity: Severity | None = None) -> Fault:
+        return Fault(message, fix, self.domain.source, line, severity)
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.domain.name, (self.domain.uuid or self.domain.source).lower()
+
+    @property
+    def label(self) -> str:
+        return self.domain.name or self.domain.source
+
+    @property
+    def qemu(self) -> bool:
+        return self.domain.type in ("kvm", "qemu")
+
+    @property
+    def x86(self) -> bool:
+        """Whether QEMU runs it as a PC."""
+        return self.qemu and (self.domain.arch or self.host.arch) in _X86
+
+    def vcpu_line(self, vcpu: int) -> int:
+        return next((pin.line for pin in self.domain.pins if pin.id == vcpu), None) or self.domain.line("vcpu")
+
+    @cached_property
+    def affinities(self) -> dict[CpuSet | None, list[int]]:
+        """The vCPUs that may run on each set of host CPUs. Those free to run anywhere are under None."""
+        groups: dict[CpuSet | None, list[int]] = defaultdict(list)
+        pins, rest = self.domain.vcpu_pins, self.domain.cpuset
+        for vcpu in range(self.domain.vcpus):
+            cpus = pins.get(vcpu, rest)
+            if cpus is not None or vcpu in self.domain.online_vcpus:
+                groups[cpus].append(vcpu)
+        return dict(groups)
+
+    @cached_property
+    def core_under(self) -> dict[int, Core]:
+        """The host core of each vCPU that is confined to one."""
+        cores = {}
+        for cpus, vcpus in self.affinities.items():
+            core = self.host.core_of.get(min(cpus)) if cpus else None
+            if cpus and core and (len(cpus) == 1 or cpus.issubset(core.cpus)):
+                cores.update(dict.fromkeys(vcpus, core))
+        return cores
+
+    @cached_property
+    def own_cpus(self) -> CpuSet:
+        """The CPUs that it means to have to itself. A weight or a reporting balloon says that a pool is shared."""
+        domain = self.domain
+        pinned = frozenset().union(
+            *(cpus for cpus, vcpus in self.affinities.items() if cpus and vcpus[0] in self.core_under)
+        )
+        if (
+            len(self.core_under) == domain.vcpus
+            or domain.shares
+            or (domain.balloon and domain.balloon.free_page_reporting)
+        ):
+            return pinned
+        pool = domain.dedicated_cpus & self.host.online
+        whole_node = any(pool.issuperset(cpus) for cpus in self.host.node_cpus.values())
+        return pinned if whole_node else pinned | pool
+
+    @cached_property
+    def own_cores(self) -> frozenset[int]:
+        return self.cores_of(self.own_cpus)
+
+    def cores_of(self, cpus: CpuSet) -> frozenset[int]:
+        return frozenset(self.host.core_of[cpu].id for cpu in cpus & self.host.online)
+
+    @cached_property
+    def helpers(self) -> list[Helper]:
+        domain = self.domain
+        lines = {pin.id: pin.line for pin in domain.iothread_pins}
+        pinned = {pin.id: pin.cpus for pin in domain.iothread_pins}
+        inherited = domain.line("cputune", "vcpu") if domain.cpuset is None else domain.line("vcpu")
+        emulator_line = domain.emulator_pin.line if domain.emulator_pin else inherited
+        return [
+            Helper("the emulator", domain.emulator_affinity, emulator_line),
+            *(
+                Helper(f"I/O thread {n}", pinned.get(n, domain.cpuset), lines.get(n, inherited))
+                for n in domain.iothreads
+            ),
+        ]
+
+    @cached_property
+    def _nodes_by_vcpu(self) -> dict[int, frozenset[int]]:
+        with_memory = frozenset(self.host.memory_nodes)
+        nodes = {}
+        for cpus, vcpus in self.affinities.items():
+            places = (self.host.cpu_by_id[cpu].node for cpu in (cpus or self.host.usable) & self.host.online)
+            nodes.update(dict.fromkeys(vcpus, with_memory.intersection(places)))
+        return nodes
+
+    def nodes_under(self, vcpus: Iterable[int]) -> frozenset[int]:
+        """The nodes with memory on which these vCPUs may run."""
+        return frozenset().union(*{self._nodes_by_vcpu[vcpu] for vcpu in vcpus if vcpu in self._nodes_by_vcpu})
+
+    def is_confined(self, vcpus: Iterable[int]) -> bool:
+        return set(self.affinities.get(None, ())).isdisjoint(vcpus)
+
+    @cached_property
+    def bindings(self) -> list[Binding]:
+        return [binding for binding in (self.domain.binding, *self.domain.memnodes) if binding and binding.nodes]
+
+    def huge_page_kib(self, written: int | None) -> int | None:
+        """The size that a <page> or a bare <hugepages/> stands for; None where it names the base page."""
+        if written is None:
+            sizes = self.host.hugepage_sizes_kib
+            return self.host.default_hugepage_kib or (2 * MIB if not sizes or 2 * MIB in sizes else sizes[0])
+        base = written == 4 or (
+            written in (16, 64) and not self.x86 and written not in (self.host.hugepage_sizes_kib or ())
+        )
+        return None if base else written
+
+    @cached_property
+    def demands(self) -> list[Demand]:
+        return list(self._demands())
+
+    def _demands(self) -> Iterator[Demand]:
+        domain = self.domain
+        for region in domain.regions:
+            page_kib = self.huge_page_kib(region.page.kib) if region.page else None
+            what = "the guest's memory" if region.cell is None else f"cell {region.cell}"
+            kib = -(-region.memory_kib // MIB) * MIB  # as libvirt rounds it
+            yield Demand(what, kib, Pool(_strict_nodes(region.binding), page_kib), region.line)
+        for device in domain.memory_devices:
+            if device.is_ram:
+                page = domain.page_of(device.cell)
+                written = device.page_kib or (page.kib if page else None)
+                page_kib = self.huge_page_kib(written) if written or page else None
+                nodes = device.nodes or _strict_nodes(domain.binding_of(device.cell))
+                yield Demand(f"the {device.model}", device.kib, Pool(nodes, page_kib), device.line)
+
+    @property
+    def locks_memory(self) -> bool:
+        return bool(self.domain.backing.locked or self.domain.host_devices or self.domain.launch_security)
+
+    @cached_property
+    def memory_by_pool(self) -> Counter[Pool]:
+        """KiB that must come from each pool. One on some nodes also counts toward every wider one."""
+        narrow: Counter[Pool] = Counter()
+        for demand in self.demands:
+            if demand.pool.nodes is None or demand.pool.nodes <= self.host.node_by_id.keys():
+                narrow[demand.pool] += demand.kib
+        pools = dict.fromkeys([*narrow, *(Pool(None, pool.page_kib) for pool in narrow)])
+        return Counter({pool: sum(kib for part, kib in narrow.items() if _within(part, pool)) for pool in pools})
+
+    @cached_property
+    def firm_memory(self) -> dict[Pool, int]:
+        """What it cannot share with other guests: huge pages, and the RAM of a locked or dedicated guest."""
+        firm = self.locks_memory or bool(self.own_cpus)
+        return {pool: kib for pool, kib in self.memory_by_pool.items() if firm or pool.page_kib}
+
+
+def _strict_nodes(binding: Binding | None) -> frozenset[int] | None:
+    return binding.nodes if binding and binding.mode in ("strict", "restrictive") else None
+
+
+def _within(part: Pool, whole: Pool) -> bool:
+    inside = whole.nodes is None or (part.nodes is not None and part.nodes <= whole.nodes)
+    return inside and part.page_kib == whole.page_kib

@@ -1,0 +1,118 @@
+"""The guest's NUMA cells, and the nodes that its bindings name."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.wording import and_others, named
+from vmtune.common.units import MIB, format_size
+
+
+@rule("cell-vcpus", "error", "numa")
+def cell_vcpus(guest: Guest) -> Iterator[Fault]:
+    """The cells must hold each vCPU exactly once, or libvirt refuses them or puts the rest in cell 0."""
+    domain = guest.domain
+    if not domain.cells:
+        return
+    counts = Counter(vcpu for cell in domain.cells for vcpu in cell.vcpus)
+    fix = f"List each of the guest's own vCPUs, 0 to {domain.vcpus - 1}, in one cell. Host CPUs go in <vcpupin>."
+
+    def line(vcpus: list[int]) -> int:
+        return next(cell.line for cell in reversed(domain.cells) if not cell.vcpus.isdisjoint(vcpus))
+
+    if beyond := [vcpu for vcpu in counts if vcpu >= domain.vcpus]:
+        message = f"the cells name {named('vCPU', beyond)}, which the guest lacks: are these host CPU numbers?"
+        yield guest.fault(line(beyond), message, fix)
+    elif twice := [vcpu for vcpu, count in counts.items() if count > 1]:
+        yield guest.fault(line(twice), f"more than one cell holds {named('vCPU', twice)}", fix)
+    elif missed := [vcpu for vcpu in range(domain.vcpus) if vcpu not in counts]:
+        yield guest.fault(domain.cells[-1].line, f"no cell holds {named('vCPU', missed)}", fix)
+
+
+@rule("cell-memory", "error", "numa")
+def cell_memory(guest: Guest) -> Iterator[Fault]:
+    """The cells' sum is what the guest gets: libvirt overrides <memory> with it, or QEMU refuses the difference."""
+    domain, memory = guest.domain, guest.domain.memory
+    if not domain.cells or memory is None:
+        return
+    rounding = len(domain.cells) * MIB
+    if min(abs(memory.kib - domain.boot_memory_kib), abs(memory.kib - domain.memory_kib)) >= rounding:
+        yield guest.fault(
+            domain.cells[0].line,
+            f"the cells add up to {format_size(domain.boot_memory_kib)} ({domain.boot_memory_kib} KiB),"
+            f" and <memory> is {format_size(memory.kib)} ({memory.kib} KiB)",
+            "Make them equal. A cell's default unit is KiB.",
+        )
+
+
+@rule("cell-splits-topology", "warning", "numa")
+def cell_splits_topology(guest: Guest) -> Iterator[Fault]:
+    """Cells must nest with sockets and cores. Otherwise Linux warns of a broken topology and schedules badly."""
+    domain, topology = guest.domain, guest.domain.topology
+    if len(domain.cells) < 2 or not topology or topology.vcpus != domain.vcpus:
+        return
+    die = topology.clusters * topology.cores * topology.threads
+    for level, size in (("core", topology.threads), ("die", die), ("socket", die * topology.dies)):
+        crossing = []
+        for cell in domain.cells:
+            shares = Counter(vcpu // size for vcpu in cell.vcpus if vcpu < domain.vcpus)
+            if min(shares.values(), default=size) < size and (level == "core" or len(shares) > 1):
+                crossing.append(cell)
+        if crossing and size > 1:
+            cell, part = crossing[0], "socket" if topology.dies == 1 and level == "die" else level
+            yield guest.fault(
+                cell.line,
+                f"cell {cell.id} ({named('vCPU', cell.vcpus)}) holds only part of a guest {part} of {size} vCPUs"
+                + and_others(len(crossing), "cell"),
+                "Give each cell whole sockets, or whole cores of one. Cells hold vCPU numbers, not the host's.",
+            )
+            return
+
+
+@rule("memnode-cell-missing", "error", "numa")
+def memnode_cell_missing(guest: Guest) -> Iterator[Fault]:
+    """libvirt refuses a <memnode> for a cell that the guest does not have."""
+    cells = {cell.id for cell in guest.domain.cells}
+    for memnode in guest.domain.memnodes:
+        if memnode.cell not in cells:
+            yield guest.fault(
+                memnode.line,
+                f"<memnode> names cell {memnode.cell}, and the guest has {named('cell', cells) if cells else 'none'}",
+                "Name a guest cell in cellid." if cells else "Use <memory mode='strict' nodeset=.../>, or add cells.",
+            )
+
+
+@rule("node-missing", "error", "numa")
+def node_missing(guest: Guest) -> Iterator[Fault]:
+    """Memory cannot be bound to a node that is absent, has no memory, or is outside the guests' cpuset."""
+    host = guest.host
+    uses = [(binding.line, binding.nodes) for binding in guest.bindings]
+    uses += [(device.line, device.nodes) for device in guest.domain.memory_devices]
+    for line, nodes in uses:
+        present = (nodes or frozenset()) & host.node_by_id.keys()
+        empty = {node for node in present if host.node_by_id[node].memory_kib == 0}
+        faults = {
+            "the host does not have": (nodes or frozenset()) - present,
+            "has no memory": empty,
+            "is outside the guests' cpuset": (present - empty).difference(host.allowed_nodes or present),
+        }
+        for what, bad in faults.items():
+            if bad:
+                usable = named("node", host.memory_nodes) if host.memory_nodes else "a node with memory"
+                yield guest.fault(
+                    line, f"memory is bound to {named('node', bad)}, which {what}", f"Bind it to {usable}."
+                )
+    for node in frozenset().union(*(nodes or () for _, nodes in uses)) & host.node_by_id.keys():
+        known(host.node_by_id[node].memory_kib, "its memory sizes")
+
+
+@rule("memnode-outside-nodeset", "error", "numa")
+def memnode_outside_nodeset(guest: Guest) -> Iterator[Fault]:
+    """A strict <memory nodeset> confines all of QEMU, which then cannot bind a cell anywhere else."""
+    whole = guest.domain.binding
+    if whole and whole.nodes and whole.mode in ("strict", "restrictive"):
+        for memnode in guest.domain.memnodes:
+            if outside := (memnode.nodes or frozenset()) - whole.nodes:
+                message = f"cell {memnode.cell} is bound to {named('node', outside)}, outside <memory nodeset>"
+                yield guest.fault(memnode.line, message, "Make <memory nodeset> cover every <memnode>.")

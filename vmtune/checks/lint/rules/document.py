@@ -1,0 +1,103 @@
+"""The XML itself, and what overrides it."""
+
+import re
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.common.text import excerpt
+from vmtune.domain.values import line_of
+
+_CHILDREN = {
+    "domain": "cputune numatune memoryBacking memtune",
+    "domain/cputune": "vcpupin emulatorpin iothreadpin vcpusched iothreadsched emulatorsched",
+    "domain/numatune": "memnode",
+    "domain/memtune": "hard_limit",
+    "domain/memoryBacking": "hugepages nosharepages locked",
+    "domain/memoryBacking/hugepages": "page",
+    "domain/cpu": "topology numa maxphysaddr",
+    "domain/cpu/numa": "cell",
+    "domain/features": "hyperv",
+    "domain/devices": "memballoon",
+}
+_HOME_OF = {tag: path.split("/") for path, tags in _CHILDREN.items() for tag in tags.split()}
+_ONLY_ONE = ("vcpu", "cpu", "memory", "memoryBacking", "numatune", "cpu/topology")
+_OVERRIDDEN = {"cpu": "<cpu>", "smp": "<vcpu> and <topology>", "numa": "<numa>", "m": "<memory>"}
+
+
+@rule("invalid-xml", "error", "xml")
+def invalid_xml(guest: Guest) -> Iterator[Fault]:
+    """libvirt refuses to define the domain."""
+    for problem in guest.domain.problems:
+        yield guest.fault(problem.line, problem.message, "Correct that line. Other findings may follow from it.")
+
+
+@rule("element-ignored", "warning", "xml")
+def element_ignored(guest: Guest) -> Iterator[Fault]:
+    """libvirt drops an element that is misplaced or repeated without a word, so the tuning never happens."""
+    root, seen = guest.domain.root, set()
+    for element in root.iter(*_HOME_OF):
+        parent, tag = element.getparent(), str(element.tag)
+        if parent is None or parent.tag == _HOME_OF[tag][-1] or tag in seen:
+            continue
+        if next(element.iterancestors("metadata"), None) is None:
+            seen.add(tag)
+            home = "".join(f"<{step}>" for step in _HOME_OF[tag])
+            yield guest.fault(line_of(element), f"<{tag}> is inside <{parent.tag!s}>", f"Move it into {home}.")
+    for path in _ONLY_ONE:
+        for element in root.findall(path)[1:2]:
+            yield guest.fault(line_of(element), f"there is a second <{element.tag!s}>", "Merge it into the first.")
+
+
+@rule("qemu-override", "warning", "xml")
+def qemu_override(guest: Guest) -> Iterator[Fault]:
+    """QEMU takes the later argument, so the guest is not what the XML and libvirt say it is."""
+    words = guest.domain.qemu_arguments
+    for word, following in zip(words, [*words[1:], None], strict=False):
+        if option := re.match(r"--?(cpu|smp|numa|m)(?:\s|$)", word.value):
+            typed = f"{word.value} {following.value}" if following else word.value
+            yield guest.fault(
+                word.line,
+                f"qemu:commandline passes {excerpt(typed)}, which overrides {_OVERRIDDEN[option[1]]}",
+                f"Remove the argument and its value, and say the same in {_OVERRIDDEN[option[1]]}.",
+            )
+
+
+def _is_native(guest: Guest) -> bool:
+    families = {"i686": "x86_64", "ppc64": "ppc64le", "armv7l": "aarch64"}
+    arch, own = guest.domain.arch or guest.host.arch, guest.host.arch
+    return families.get(arch, arch) == families.get(own, own)
+
+
+@rule("emulated", "warning", "xml")
+def emulated(guest: Guest) -> Iterator[Fault]:
+    """type='qemu' emulates every instruction, which is many times slower than KVM."""
+    if guest.domain.type == "qemu" and _is_native(guest) and known(guest.host.kvm, "whether it has KVM"):
+        yield guest.fault(guest.domain.line(), "the domain has type='qemu', and the host has KVM", "Use type='kvm'.")
+
+
+@rule("kvm-unavailable", "error", "xml")
+def kvm_unavailable(guest: Guest) -> Iterator[Fault]:
+    """A KVM domain starts only on a host of its own architecture that has KVM."""
+    domain = guest.domain
+    if domain.type != "kvm":
+        return
+    if not _is_native(guest):
+        message = f"the guest is {domain.arch} and the host is {guest.host.arch}"
+        yield guest.fault(domain.line("os/type"), message, "Run it on another host, or emulate it with type='qemu'.")
+    elif not known(guest.host.kvm, "whether it has KVM"):
+        fix = "Turn on virtualization in the firmware, and load kvm_intel or kvm_amd. `vmtune audit` says more."
+        yield guest.fault(domain.line(), "the domain has type='kvm', and the host has no KVM", fix)
+
+
+@rule("acpi-missing", "warning", "xml")
+def acpi_missing(guest: Guest) -> Iterator[Fault]:
+    """Without ACPI a PC guest learns nothing of its cells, cannot be shut down cleanly, and cannot use UEFI."""
+    domain = guest.domain
+    if guest.x86 and not domain.has_feature("acpi") and domain.machine not in ("microvm", "isapc"):
+        yield guest.fault(
+            domain.line("features", "os"),
+            "the guest boots by UEFI and has no ACPI" if domain.uefi else "the guest has no ACPI",
+            "Add <acpi/> to <features>.",
+            "error" if domain.uefi else None,
+        )

@@ -1,0 +1,73 @@
+"""SEV, SEV-ES and SEV-SNP."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.checks.lint.cpu_models import sev_cbitpos
+from vmtune.checks.lint.guest import Guest
+from vmtune.checks.lint.wording import some
+from vmtune.domain.parts import LaunchSecurity
+
+_NEEDS_DOMCAPS = "only the host's domain capabilities (--domcaps) tell its SEV support"
+
+
+def _sev(guest: Guest) -> LaunchSecurity | None:
+    security = guest.domain.launch_security
+    return security if security and security.type in ("sev", "sev-snp") else None
+
+
+@rule("sev-unsupported", "error", "encryption")
+def sev_unsupported(guest: Guest) -> Iterator[Fault]:
+    """Encryption needs an AMD EPYC with it turned on in the firmware, the kernel and QEMU."""
+    sev, host, target = _sev(guest), guest.host, guest.target
+    if sev is None:
+        return
+    fix = "Run it on a host whose `virsh domcapabilities` shows support, or remove <launchSecurity>."
+    if target.arch is None and host.vendor in (None, "AMD"):
+        raise Unknown(_NEEDS_DOMCAPS)
+    if target.arch is None:
+        yield guest.fault(sev.line, f"the guest asks for {sev.type}, and the host is {host.vendor}", fix)
+    elif target.sev is None or (sev.type == "sev-snp" and not target.sev.snp):
+        yield guest.fault(sev.line, f"the host's domain capabilities do not offer {sev.type}", fix)
+
+
+@rule("sev-cbitpos", "error", "encryption")
+def sev_cbitpos_wrong(guest: Guest) -> Iterator[Fault]:
+    """QEMU refuses any encryption bit but the host's: 47 up to Rome, and 51 from Milan on."""
+    sev, offered = _sev(guest), guest.target.sev
+    if sev is None or sev.cbitpos is None:
+        return
+    own = (offered.cbitpos if offered else None) or sev_cbitpos(guest.host)
+    if own is None:
+        raise Unknown(_NEEDS_DOMCAPS)
+    if sev.cbitpos != own:
+        fix = "Remove <cbitpos> and <reducedPhysBits>: libvirt fills in the host's."
+        yield guest.fault(
+            guest.domain.line("launchSecurity/cbitpos"), f"<cbitpos> is {sev.cbitpos}, and the host's is {own}", fix
+        )
+
+
+@rule("sev-firmware", "error", "encryption")
+def sev_firmware(guest: Guest) -> Iterator[Fault]:
+    """Only UEFI firmware on a q35 machine can boot from encrypted memory."""
+    domain = guest.domain
+    if _sev(guest) and not domain.uefi:
+        yield guest.fault(domain.line("os"), "the encrypted guest boots by BIOS", "Use <os firmware='efi'>.")
+    if _sev(guest) and not domain.q35:
+        message = f"the encrypted guest's machine is {domain.machine or 'the default, pc'}"
+        yield guest.fault(domain.line("os/type"), message, "Use machine='q35'.")
+
+
+@rule("sev-virtio", "error", "encryption")
+def sev_virtio(guest: Guest) -> Iterator[Fault]:
+    """A virtio device cannot read encrypted memory unless it goes through the guest's DMA layer."""
+    if not _sev(guest):
+        return
+    domain = guest.domain
+    bare = [(dev.line, dev.kind) for dev in domain.devices if dev.virtio and dev.driver.get("iommu") != "on"]
+    if domain.balloon and domain.balloon.implicit:
+        bare.append((domain.balloon.line, "balloon that libvirt adds"))
+    if bare:
+        devices = some([f"the {kind} (line {line})" for line, kind in bare])
+        fix = "Give every virtio device <driver iommu='on'/>, and the guest <memballoon model='none'/>."
+        yield guest.fault(bare[0][0], f"iommu='on' is missing from {devices}", fix)

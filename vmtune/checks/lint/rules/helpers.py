@@ -1,0 +1,98 @@
+"""The emulator and I/O threads, and real-time scheduling."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.wording import named, some
+from vmtune.common.idsets import format_ids
+from vmtune.host.model import UNLIMITED
+
+
+def _spare_advice(guest: Guest) -> str:
+    """Name a core that no guest has, on the guest's own nodes if there is one."""
+    host, near = guest.host, guest.nodes_under(guest.core_under)
+    isolated = set(host.isolated or ())
+    spare = (core for core in host.cores if core.id not in guest.claims.cores and core.id in host.usable)
+    core = min(spare, key=lambda core: (core.id in isolated, core.node not in near), default=None)
+    if core is None:
+        return "Take the vCPUs off one core, and pin the emulator and I/O threads there."
+    return f"Pin the emulator and I/O threads to a core without vCPUs:\n<emulatorpin cpuset='{format_ids(core.cpus)}'/>"
+
+
+@rule("helper-on-vcpu-core", "warning", "pinning")
+def helper_on_vcpu_core(guest: Guest) -> Iterator[Fault]:
+    """Whenever the emulator or an I/O thread works, the vCPU beside it waits or slows down."""
+    if not guest.qemu or not guest.own_cpus:
+        return
+    taken = guest.own_cpus
+    if guest.domain.vcpus > 1:  # a lone vCPU with its I/O thread on the sibling is a layout of its own
+        taken = frozenset(cpu for core in guest.own_cores for cpu in guest.host.core_of[core].cpus)
+    if clashing := [helper for helper in guest.helpers if helper.cpus and helper.cpus & taken]:
+        shared = taken & frozenset().union(*(helper.cpus or () for helper in clashing))
+        inherited = "" if guest.domain.emulator_pin or clashing[0] != guest.helpers[0] else " (from <vcpu cpuset>)"
+        yield guest.fault(
+            clashing[0].line,
+            f"{some([helper.what for helper in clashing])} may run on {named('CPU', shared)}{inherited},"
+            " on the vCPUs' cores",
+            _spare_advice(guest),
+        )
+
+
+@rule("helper-unpinned", "warning", "pinning")
+def helper_unpinned(guest: Guest) -> Iterator[Fault]:
+    """An emulator or I/O thread without a pin may run on the vCPUs' cores, and interrupts them."""
+    if guest.qemu and guest.own_cpus and (loose := [helper for helper in guest.helpers if helper.cpus is None]):
+        what = some([helper.what for helper in loose])
+        message = f"{what} may run anywhere, including on the vCPUs' {named('CPU', guest.own_cpus)}"
+        yield guest.fault(loose[0].line, message, _spare_advice(guest))
+
+
+@rule("fifo-with-emulator", "error", "pinning")
+def fifo_with_emulator(guest: Guest) -> Iterator[Fault]:
+    """A spinning real-time vCPU never yields to the thread that it waits for, so the guest hangs, often at boot."""
+    realtime = guest.domain.realtime_vcpus
+    if not realtime:
+        return
+    sets = [cpus or guest.host.usable for cpus, vcpus in guest.affinities.items() if not realtime.isdisjoint(vcpus)]
+    busy, emulator = frozenset().union(*sets), guest.helpers[0]
+    # An emulator without any pin can still escape to a CPU that has no real-time vCPU.
+    if shared := busy & emulator.cpus if emulator.cpus else busy if guest.own_cpus >= guest.host.usable else None:
+        message = f"real-time vCPUs share {named('CPU', shared)} with the emulator thread"
+        yield guest.fault(emulator.line, message, _spare_advice(guest))
+
+
+@rule("fifo-throttled", "warning", "pinning")
+def fifo_throttled(guest: Guest) -> Iterator[Fault]:
+    """The host stops real-time tasks for part of each period, which stalls a busy vCPU for that long."""
+    entries = [entry for entry in guest.domain.schedulers if entry.kind == "vcpu" and entry.realtime]
+    if not entries:
+        return
+    runtime = known(guest.host.rt_runtime_us, "its real-time throttling")
+    period = guest.host.rt_period_us or 1_000_000
+    if runtime != UNLIMITED and runtime < period:
+        yield guest.fault(
+            entries[0].line,
+            f"{named('real-time vCPU', guest.domain.realtime_vcpus)} will be stopped for"
+            f" {(period - runtime) / 1000:g} ms in every {period / 1000:g} ms (sched_rt_runtime_us is {runtime})",
+            "Remove <vcpusched>, or on a host whose vCPU cores are isolated:\nsysctl kernel.sched_rt_runtime_us=-1",
+        )
+
+
+@rule("shares-range", "error", "pinning")
+def shares_range(guest: Guest) -> Iterator[Fault]:
+    """cgroup v1 takes CPU shares from 2 to 262144 and v2 from 1 to 10000, and refuses anything else."""
+    ranges = {1: range(2, 262_145), 2: range(1, 10_001)}
+    shares, version = guest.domain.shares, guest.host.cgroup_version
+    if not shares or all(shares in accepted for accepted in ranges.values()):
+        return
+    if any(shares in accepted for accepted in ranges.values()):
+        known(version, "its cgroup version")
+    version = 1 if version == 1 else 2
+    accepted = ranges[version]
+    if shares not in accepted:
+        yield guest.fault(
+            guest.domain.line("cputune/shares"),
+            f"<shares> is {shares}, and cgroup v{version} takes {accepted[0]} to {accepted[-1]}",
+            "Scale every guest's shares into that range: only their ratios matter.",
+        )

@@ -1,0 +1,231 @@
+"""Huge pages: their size, their pools, and what does not go with them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, Pool, known
+from vmtune.checks.lint.wording import and_others, named, some, where
+from vmtune.common.units import GIB, MIB, format_size, size_argument
+from vmtune.host.model import PagePool
+
+_X86_SIZES = (2 * MIB, GIB)
+
+
+class _Need(NamedTuple):
+    """Pages that a guest needs of one pool, and what the pool has."""
+
+    pool: Pool
+    size_kib: int
+    pages: int
+    total: int
+    free: int | None
+
+
+def _is_real(guest: Guest, size_kib: int) -> bool:
+    sizes = guest.host.hugepage_sizes_kib
+    if sizes is None:
+        return size_kib in _X86_SIZES if guest.host.arch == "x86_64" else size_kib.bit_count() == 1
+    return size_kib in sizes
+
+
+def _sizes_used(guest: Guest) -> list[int]:
+    return sorted({demand.pool.page_kib for demand in guest.demands if demand.pool.page_kib})
+
+
+def _page_line(guest: Guest, size_kib: int) -> int:
+    lines = (page.line for page in guest.domain.backing.pages if guest.huge_page_kib(page.kib) == size_kib)
+    return next(lines, None) or next(demand.line for demand in guest.demands if demand.pool.page_kib == size_kib)
+
+
+def _needs(guest: Guest) -> Iterator[_Need]:
+    for pool, kib in guest.memory_by_pool.items():
+        if pool.page_kib and _is_real(guest, pool.page_kib):
+            nodes = [node for node in guest.host.nodes if pool.nodes is None or node.id in pool.nodes]
+            known(next((node.hugepages for node in nodes if node.hugepages is not None), None), "its huge page pools")
+            parts = [node.pool(pool.page_kib) or PagePool(pool.page_kib, 0, 0) for node in nodes]
+            frees = [part.free if part.total else 0 for part in parts]
+            free = None if None in frees else sum(filter(None, frees))
+            yield _Need(pool, pool.page_kib, -(-kib // pool.page_kib), sum(part.total for part in parts), free)
+
+
+def _unreserved_sizes(guest: Guest) -> dict[int, list[_Need]]:
+    """The sizes of which the whole host has too few, each with the pools that fall short."""
+    short = [need for need in _needs(guest) if need.total < need.pages]
+    return {
+        whole.size_kib: [need for need in short if need.size_kib == whole.size_kib and need.pool.nodes] or [whole]
+        for whole in short
+        if whole.pool.nodes is None
+    }
+
+
+def _reserving(need: _Need, pages: int) -> str:
+    folder = "kernel/mm" if need.pool.nodes is None else f"devices/system/node/node{min(need.pool.nodes)}"
+    return f"echo {pages} > /sys/{folder}/hugepages/hugepages-{need.size_kib}kB/nr_hugepages"
+
+
+def _mounting(guest: Guest, size_kib: int) -> list[str]:
+    mounted = guest.host.hugetlbfs_kib
+    if mounted is None or size_kib in mounted or guest.domain.backing.source == "memfd":
+        return []
+    size = size_argument(size_kib)
+    return [
+        f"mkdir -p /dev/hugepages{size}",
+        f"mount -t hugetlbfs -o pagesize={size} hugetlbfs /dev/hugepages{size}",
+        "systemctl try-restart libvirtd virtqemud",
+    ]
+
+
+@rule("page-size-unsupported", "error", "hugepages")
+def page_size_unsupported(guest: Guest) -> Iterator[Fault]:
+    """QEMU cannot back memory with a page size that the host does not have."""
+    domain = guest.domain
+    for size in _sizes_used(guest):
+        if _is_real(guest, size):
+            known(guest.host.hugepage_sizes_kib, "its huge page sizes")
+            continue
+        sizes = guest.host.hugepage_sizes_kib
+        has = (
+            "which no host has" if sizes is None else f"and the host has {', '.join(map(format_size, sizes)) or 'none'}"
+        )
+        units = {
+            page.size.unit.upper() for page in domain.backing.pages if page.size and page.size.unit and page.kib == size
+        }
+        fix = "Name one of the host's sizes, as in <page size='2' unit='MiB'/>. The default unit is KiB."
+        if size == domain.memory_kib or size in (cell.memory_kib for cell in domain.cells):
+            fix = f"`size` is that of one page, not of the guest's RAM. {fix}"
+        elif units & {"KB", "MB", "GB"}:
+            fix = f"libvirt takes KB, MB and GB as powers of 1000. {fix}"
+        yield guest.fault(_page_line(guest, size), f"the huge page size is {size} KiB, {has}", fix)
+
+
+@rule("memory-not-whole-pages", "error", "hugepages")
+def memory_not_whole_pages(guest: Guest) -> Iterator[Fault]:
+    """QEMU maps each cell, or the whole guest, as a whole number of pages."""
+    ragged = [
+        (demand, page)
+        for demand in guest.demands
+        if (page := demand.pool.page_kib) and demand.kib % page and _is_real(guest, page)
+    ]
+    for demand, page in ragged[:1]:
+        nearest = max(1, round(demand.kib / page)) * page
+        yield guest.fault(
+            demand.line,
+            f"{demand.what} is {demand.kib} KiB, or {demand.kib / page:.3f} pages of {format_size(page)}"
+            + and_others(len(ragged), "cell"),
+            f"Make it a multiple, such as {nearest} KiB. libvirt takes MB and GB as powers of 1000.",
+        )
+
+
+@rule("hugepages-not-reserved", "error", "hugepages")
+def hugepages_not_reserved(guest: Guest) -> Iterator[Fault]:
+    """QEMU takes every huge page as it starts, and the host has only those that were reserved."""
+    for size, needs in _unreserved_sizes(guest).items():
+        places = some([f"{need.pages} on {where(need.pool.nodes)}, which has {need.total}" for need in needs])
+        commands = [*(_reserving(need, need.pages) for need in needs), *_mounting(guest, size)]
+        yield guest.fault(
+            _page_line(guest, size),
+            f"too few {format_size(size)} pages are reserved: the guest needs {places}",
+            "\n".join(["Run `vmtune audit --apply` on the host, or as root:", *commands]),
+        )
+
+
+@rule("hugepages-wrong-node", "error", "hugepages")
+def hugepages_wrong_node(guest: Guest) -> Iterator[Fault]:
+    """Strictly bound memory takes pages from its own node alone, and hugepages=N deals them out over all nodes."""
+    unreserved = _unreserved_sizes(guest)
+    for need in _needs(guest):
+        if need.total < need.pages and need.size_kib not in unreserved:
+            yield guest.fault(
+                _page_line(guest, need.size_kib),
+                f"the guest needs {need.pages} pages of {format_size(need.size_kib)} on {where(need.pool.nodes)},"
+                f" which has {need.total}; the host's other pages are on other nodes",
+                f"Reserve per node, at boot with hugepages={min(need.pool.nodes or [0])}:{need.pages}, or now:\n"
+                + _reserving(need, need.pages),
+            )
+
+
+@rule("hugepages-in-use", "error", "hugepages")
+def hugepages_in_use(guest: Guest) -> Iterator[Fault]:
+    """Pages that other guests or programs hold are not there for this one."""
+    if guest.running:
+        return
+    reserved = [need for need in _needs(guest) if need.total >= need.pages]
+    short = [need for need in reserved if need.free is not None and need.free < need.pages]
+    on_nodes = {need.size_kib for need in short if need.pool.nodes}
+    for need in short:
+        if need.pool.nodes or need.size_kib not in on_nodes:
+            yield guest.fault(
+                _page_line(guest, need.size_kib),
+                f"the guest needs {need.pages} pages of {format_size(need.size_kib)} on {where(need.pool.nodes)},"
+                f" where {need.free} of {need.total} are free",
+                "If this guest holds them itself, lint its live XML. Otherwise stop their holder, or reserve more:\n"
+                + _reserving(need, need.total + need.pages - (need.free or 0)),
+            )
+    for need in reserved:
+        known(need.free, "how many huge pages are free")
+
+
+@rule("hugepages-oversubscribed", "error", "hugepages")
+def hugepages_oversubscribed(guest: Guest) -> Iterator[Fault]:
+    """Huge pages cannot be overcommitted, so the guest that starts last fails."""
+    for need in _needs(guest):
+        owners = guest.claims.memory[need.pool]
+        together = -(-guest.claims.memory_kib[need.pool] // need.size_kib)
+        if len(owners) > 1 and guest is owners[-1] and need.pages <= need.total < together:
+            yield guest.fault(
+                _page_line(guest, need.size_kib),
+                f"{some([owner.label for owner in owners])} together need {together} pages of"
+                f" {format_size(need.size_kib)} on {where(need.pool.nodes)}, which has {need.total}",
+                f"Reserve enough for all that run at once:\n{_reserving(need, together)}",
+            )
+            return
+
+
+@rule("hugetlbfs-not-mounted", "error", "hugepages")
+def hugetlbfs_not_mounted(guest: Guest) -> Iterator[Fault]:
+    """libvirt needs a hugetlbfs mount for each page size, and distributions mount only the default size."""
+    if guest.domain.backing.source == "memfd" or not guest.qemu:
+        return
+    for size in _sizes_used(guest):
+        if not _is_real(guest, size) or size in known(guest.host.hugetlbfs_kib, "its hugetlbfs mounts"):
+            continue
+        if guest.host.hugepages is None or size not in _unreserved_sizes(guest):  # that advice covers the mount
+            fix = "Add <source type='memfd'/> to <memoryBacking>, which needs no mount, or as root:"
+            message = f"the host has no hugetlbfs mount for {format_size(size)} pages"
+            yield guest.fault(_page_line(guest, size), message, "\n".join([fix, *_mounting(guest, size)]))
+
+
+@rule("page-cell-missing", "error", "hugepages")
+def page_cell_missing(guest: Guest) -> Iterator[Fault]:
+    """The nodeset of a <page> names guest cells, not host nodes, and libvirt refuses one that does not exist."""
+    cells = {cell.id for cell in guest.domain.cells}
+    for page in guest.domain.backing.pages:
+        if absent := (page.cells or frozenset()) - (cells or {0}):  # libvirt lets 0 stand for a guest without cells
+            message = (
+                f"<page> names {named('cell', absent)}, and the guest has {named('cell', cells) if cells else 'none'}"
+            )
+            yield guest.fault(page.line, message, "Remove the nodeset, and choose host nodes in <numatune>.")
+
+
+@rule("hugepages-conflict", "error", "hugepages")
+def hugepages_conflict(guest: Guest) -> Iterator[Fault]:
+    """Huge pages come from a file and all at once, so libvirt refuses them beside settings that say otherwise."""
+    backing = guest.domain.backing
+    for tag, value, refused in (
+        ("source", backing.source, "anonymous"),
+        ("allocation", backing.allocation, "ondemand"),
+    ):
+        if backing.pages and value == refused:
+            message = f"huge pages are combined with <{tag}> {refused}"
+            yield guest.fault(guest.domain.line(f"memoryBacking/{tag}"), message, f"Remove <{tag}>.")
+
+
+@rule("balloon-with-hugepages", "warning", "hugepages")
+def balloon_with_hugepages(guest: Guest) -> Iterator[Fault]:
+    """A balloon takes memory from the guest, yet cannot return huge pages to the host."""
+    balloon = guest.domain.balloon
+    if guest.qemu and balloon and (sizes := _sizes_used(guest)):
+        how = "libvirt adds a balloon" if balloon.implicit else "there is a balloon"
+        fix = "Put <memballoon model='none'/> in <devices>. Equal <currentMemory> does not remove the device."
+        yield guest.fault(balloon.line, f"{how} beside the guest's {format_size(sizes[-1])} pages", fix)

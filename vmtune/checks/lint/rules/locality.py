@@ -1,0 +1,122 @@
+"""Whether memory lies beside the vCPUs that use it, and whether the guest can tell."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest
+from vmtune.checks.lint.wording import RETUNE, and_others, named
+from vmtune.common.idsets import format_ids
+from vmtune.common.text import plural
+from vmtune.common.units import format_size
+from vmtune.domain.parts import Region
+
+
+def _regions(guest: Guest) -> list[tuple[Region, frozenset[int]]]:
+    """Each stretch of memory that has vCPUs, with their nodes. Where numad places the guest, there are none."""
+    if guest.domain.auto_placement or len(guest.host.nodes) < 2:
+        return []
+    return [(region, nodes) for region in guest.domain.regions if (nodes := guest.nodes_under(region.vcpus))]
+
+
+def _owner(region: Region) -> str:
+    return "the guest" if region.cell is None else f"cell {region.cell}"
+
+
+def _binding_xml(region: Region, nodes: frozenset[int]) -> str:
+    element = "memory" if region.cell is None else f"memnode cellid='{region.cell}'"
+    return f"<{element} mode='strict' nodeset='{format_ids(nodes)}'/>"
+
+
+@rule("memory-remote", "warning", "numa")
+def memory_remote(guest: Guest) -> Iterator[Fault]:
+    """Every access to another node's memory crosses the interconnect, with less bandwidth and more latency."""
+    for region, local in _regions(guest):
+        binding = region.binding
+        if not binding or not binding.nodes:
+            continue
+        bound = frozenset(node.id for node in guest.host.nodes if node.id in binding.nodes and node.memory_kib != 0)
+        memory = f"the memory of {_owner(region)} is bound to {named('node', bound)}"
+        if not guest.is_confined(region.vcpus):
+            if bound and local - bound:
+                cpus = format_ids(cpu for node in bound for cpu in guest.host.node_cpus.get(node, ()))
+                fix = (
+                    f"Pin the vCPUs to CPUs {cpus}."
+                    if cpus
+                    else "Bind it to a node with CPUs, and pin the vCPUs there."
+                )
+                yield guest.fault(binding.line, f"{memory}, and its vCPUs run anywhere", fix)
+        elif bound - local or (bound and local - bound and region.cell is None):
+            fix = f"Move the pins, or bind it beside them:\n{_binding_xml(region, local)}"
+            yield guest.fault(binding.line, f"{memory}, and its vCPUs run on {named('node', local)}", fix)
+
+
+@rule("memory-unbound", "warning", "numa")
+def memory_unbound(guest: Guest) -> Iterator[Fault]:
+    """Without a binding, pages come from whichever node touches them first, often the emulator's."""
+    if len(guest.host.memory_nodes) < 2 or not guest.qemu:
+        return
+    unbound = [
+        (region, local)
+        for region, local in _regions(guest)
+        if region.binding is None
+        if len(guest.domain.cells) > 1 or not region.vcpus.isdisjoint(guest.core_under) or len(local) == 1
+    ]
+    for region, local in unbound[:1]:
+        placed = all(len(nodes) == 1 for _, nodes in unbound)
+        yield guest.fault(
+            guest.domain.line("numatune") if guest.bindings else region.line,
+            f"the vCPUs of {_owner(region)} run on {named('node', local)}, and no <numatune> binds its memory"
+            + and_others(len(unbound), "cell"),
+            "\n".join(["Add to <numatune>:", *(_binding_xml(*pair) for pair in unbound)])
+            if placed
+            else f"Pin each cell's vCPUs to one node, and bind its memory there. {RETUNE}",
+        )
+
+
+@rule("spans-nodes", "warning", "numa")
+def spans_nodes(guest: Guest) -> Iterator[Fault]:
+    """A guest keeps threads near their memory only if each of its cells lies on one host node."""
+    fix = f"Give the guest one cell for each host node, or keep it on one node. {RETUNE}"
+    for region, local in _regions(guest):
+        if len(local) < 2:
+            continue
+        cells = ", with no cells to tell the guest" if region.cell is None else ""
+        pinned = guest.nodes_under(region.vcpus & guest.core_under.keys())
+        if len(pinned) > 1 or (guest.is_confined(region.vcpus) and len(local) < len(guest.host.memory_nodes)):
+            line = guest.domain.line("cputune", "vcpu") if region.cell is None else region.line
+            yield guest.fault(line, f"the vCPUs of {_owner(region)} run on {named('node', local)}{cells}", fix)
+        elif excess := _excess_over_a_node(guest, region):
+            yield guest.fault(region.line, f"{_owner(region)} has {excess}, more than any host node{cells}", fix)
+
+
+def _excess_over_a_node(guest: Guest, region: Region) -> str | None:
+    host = guest.host
+    vcpus = len(region.vcpus & guest.domain.online_vcpus)
+    if vcpus > max(map(len, host.node_cpus.values())):
+        return plural(vcpus, "vCPU")
+    largest = max(host.node_by_id[node].memory_kib or 0 for node in host.memory_nodes)
+    return format_size(region.memory_kib) if 0 < largest < region.memory_kib else None
+
+
+@rule("cells-split-node", "warning", "numa")
+def cells_split_node(guest: Guest) -> Iterator[Fault]:
+    """The guest keeps work apart for the sake of a boundary that is not there."""
+    host, cells = guest.host, [cell for cell in guest.domain.cells if cell.vcpus]
+    if len(cells) < 2:
+        return
+    by_place = defaultdict(list)
+    for cell in cells:
+        places = {(core.node, core.socket) for vcpu in cell.vcpus if (core := guest.core_under.get(vcpu))}
+        if len(places) == 1:
+            by_place[places.pop()].append(cell)
+    fix = f"Give the guest one cell for each host node that it uses. {RETUNE}"
+    split = [(node, members) for (node, _), members in by_place.items() if node is not None and len(members) > 1]
+    for node, members in split[:1]:
+        message = (
+            f"{named('cell', (cell.id for cell in members))} all lie on node {node}{and_others(len(split), 'node')}"
+        )
+        yield guest.fault(members[1].line, message, fix)
+    if not by_place and len(cells) > len(host.node_cpus):
+        message = f"the guest has {len(cells)} cells, and the host has {plural(len(host.node_cpus), 'node')} with CPUs"
+        yield guest.fault(cells[-1].line, message, fix)

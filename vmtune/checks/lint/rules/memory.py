@@ -1,0 +1,146 @@
+"""The guest's memory: its size, its limits, and whether the host holds it."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, Pool, known
+from vmtune.checks.lint.wording import named, some, where
+from vmtune.common.units import GIB, MIB, format_size
+from vmtune.host.model import UNLIMITED
+
+_TINY_KIB = 128 * MIB
+_QEMU_OWN_KIB = 256 * MIB
+_PAGE_TABLE_SHARE = 50  # page tables and buffers grow with RAM, by up to a fiftieth
+
+
+def _capacity(guest: Guest, pool: Pool) -> tuple[int, int]:
+    """The KiB of the pool's nodes, and how many of them the pool cannot use because they are huge pages."""
+    host = guest.host
+    nodes = [node for node in host.nodes if pool.nodes is None or node.id in pool.nodes]
+    if pool.nodes is None or len(nodes) == len(host.nodes):
+        total = known(host.memory_kib, "its memory sizes")
+    else:
+        total = sum(known(node.memory_kib, "its memory sizes") for node in nodes)
+    paged = sum(pages.size_kib * pages.total for node in nodes for pages in node.hugepages or ())
+    return total, 0 if pool.page_kib or not guest.qemu else paged
+
+
+def _holding(total: int, paged: int) -> str:
+    return format_size(total) + (f", {format_size(paged)} of it reserved as huge pages" if paged else "")
+
+
+@rule("memory-exceeds-host", "error", "memory")
+def memory_exceeds_host(guest: Guest) -> Iterator[Fault]:
+    """The guest fails to start, or is killed once it touches more memory than the host has."""
+    domain = guest.domain
+    ordinary = Pool(None, None)
+    total, paged = _capacity(guest, ordinary)
+    needed = sum(demand.kib for demand in guest.demands)
+    if needed > total:
+        message = f"the guest has {format_size(needed)}, and the host {format_size(total)}"
+        yield guest.fault(domain.line("memory"), message, "Give it less, and check the unit: the default is KiB.")
+    elif (small := guest.memory_by_pool[ordinary]) > total - paged:
+        message = f"the guest needs {format_size(small)} of ordinary pages, and the host has {_holding(total, paged)}"
+        yield guest.fault(domain.line("memory"), message, "Use those pages with <hugepages>, or free them.")
+
+
+@rule("memory-exceeds-node", "error", "memory")
+def memory_exceeds_node(guest: Guest) -> Iterator[Fault]:
+    """Strictly bound memory cannot spill over, so the guest is killed while other nodes have room."""
+    for pool, kib in guest.memory_by_pool.items():
+        if pool.nodes is None or len(pool.nodes) == len(guest.host.nodes):
+            continue
+        total, paged = _capacity(guest, pool)
+        if total and kib > total - paged:
+            yield guest.fault(
+                next((binding.line for binding in guest.bindings if binding.nodes == pool.nodes), guest.domain.line()),
+                f"{format_size(kib)} is bound to {where(pool.nodes)}, with {_holding(total, paged)}",
+                "Give the guest less memory, or cells on more nodes.",
+            )
+
+
+@rule("memory-oversubscribed", "warning", "memory")
+def memory_oversubscribed(guest: Guest) -> Iterator[Fault]:
+    """Dedicated guests together have more memory than there is, so one is swapped out or killed."""
+    for pool, kib in guest.firm_memory.items():
+        owners = guest.claims.memory[pool]
+        if pool.page_kib or len(owners) < 2 or guest is not owners[-1]:
+            continue
+        (total, paged), together = _capacity(guest, pool), guest.claims.memory_kib[pool]
+        if kib <= total - paged < together:
+            yield guest.fault(
+                guest.domain.line("numatune", "memory"),
+                f"{some([owner.label for owner in owners])} together need {format_size(together)}"
+                f" of {where(pool.nodes)}, with {_holding(total, paged)}",
+                "Give them less memory, or move one to another node or host.",
+            )
+            return
+
+
+@rule("memory-tiny", "warning", "memory")
+def memory_tiny(guest: Guest) -> Iterator[Fault]:
+    """Few systems boot in so little. libvirt's default unit is KiB, so this is usually a slip."""
+    domain = guest.domain
+    sizes = [("the guest has", domain.memory_kib, domain.line("cpu/numa/cell", "memory"))]
+    if domain.current_memory and domain.balloon and not domain.live:
+        sizes.append(("the balloon leaves the guest", domain.current_memory.kib, domain.current_memory.line))
+    for what, kib, line in sizes:
+        if 0 < kib < _TINY_KIB:
+            yield guest.fault(line, f"{what} {format_size(kib)}", "Check the number, and add unit='MiB' or unit='GiB'.")
+            return
+
+
+@rule("memory-hotplug-setup", "error", "memory")
+def memory_hotplug_setup(guest: Guest) -> Iterator[Fault]:
+    """libvirt refuses memory that does not fit under <maxMemory>, or that is plugged into no cell."""
+    domain, ceiling = guest.domain, guest.domain.max_memory
+    if ceiling and ceiling.kib < domain.memory_kib:
+        message = f"<maxMemory> is {format_size(ceiling.kib)}, below the guest's {format_size(domain.memory_kib)}"
+        yield guest.fault(ceiling.line, message, "Raise <maxMemory>.")
+    cells = {cell.id for cell in domain.cells}
+    for device in domain.memory_devices:
+        if ceiling is None and device.is_ram:
+            yield guest.fault(
+                device.line, f"there is a {device.model} but no <maxMemory>", "Add <maxMemory slots=...>."
+            )
+        elif cells and device.cell is not None and device.cell not in cells:
+            message = f"the {device.model} is on cell {device.cell}, and the guest has {named('cell', cells)}"
+            yield guest.fault(device.line, message, "Name one of those in <target><node>.")
+
+
+@rule("hard-limit-tight", "error", "memory")
+def hard_limit_tight(guest: Guest) -> Iterator[Fault]:
+    """The limit covers QEMU's own memory and its disk cache too, and the kernel kills QEMU on reaching it."""
+    limit, ram = guest.domain.hard_limit, sum(demand.kib for demand in guest.demands)
+    if limit and limit.kib < ram + _QEMU_OWN_KIB + ram // _PAGE_TABLE_SHARE:
+        generous = -(-(ram + max(GIB, ram // 10)) // GIB)
+        yield guest.fault(
+            limit.line,
+            f"<hard_limit> is {format_size(limit.kib)} for a guest of {format_size(ram)}",
+            f"Remove it or, where memory is locked, be generous:\n<hard_limit unit='GiB'>{generous}</hard_limit>",
+        )
+
+
+@rule("memlock-limit", "error", "memory")
+def memlock_limit(guest: Guest) -> Iterator[Fault]:
+    """Locked, encrypted and passed-through guests lock all their RAM, and fail if the limit cannot be raised."""
+    domain = guest.domain
+    if not guest.qemu or not guest.locks_memory or guest.running:
+        return
+    limit = known(guest.host.memlock_kib, "its locked-memory limit")
+    if limit != UNLIMITED and limit < domain.memory_kib:
+        yield guest.fault(
+            domain.line("memoryBacking/locked", "launchSecurity", "devices/hostdev"),
+            f"the guest locks {format_size(domain.memory_kib)}, and the locked-memory limit is {format_size(limit)}",
+            "Run it under qemu:///system, or raise memlock for its user in /etc/security/limits.conf.",
+        )
+
+
+@rule("locked-needlessly", "note", "memory")
+def locked_needlessly(guest: Guest) -> Iterator[Fault]:
+    """Locking serves real-time and encrypted guests. Elsewhere it only keeps the host from reclaiming QEMU's memory."""
+    domain = guest.domain
+    for_latency = domain.realtime_vcpus or domain.features.get("pmu") == "off" or domain.has_feature("kvm/poll-control")
+    if domain.backing.locked and not (for_latency or domain.launch_security):
+        message = f"{format_size(domain.memory_kib)} is locked, in a guest that is neither real-time nor encrypted"
+        yield guest.fault(domain.line("memoryBacking/locked"), message, "Remove <locked/>, and <hard_limit> with it.")

@@ -1,0 +1,86 @@
+"""Guests against each other, and against the host's own needs."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, takewhile
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import CpuSet, Guest
+from vmtune.checks.lint.wording import named, some
+
+_PLAN_AROUND = "`vmtune retune --avoid OTHER` places a guest around the others."
+_OWNERS_NAMED = 3
+
+
+def _others(guest: Guest, owners: Iterable[Guest]) -> list[Guest]:
+    return list(islice((owner for owner in owners if owner.identity != guest.identity), _OWNERS_NAMED))
+
+
+def _earlier(guest: Guest, owners: Iterable[Guest]) -> list[Guest]:
+    """A clash is reported once, on the later guest."""
+    return _others(guest, takewhile(lambda owner: owner.identity != guest.identity, owners))
+
+
+def _labels(guests: Iterable[Guest]) -> str:
+    return some(list(dict.fromkeys(guest.label for guest in guests)))
+
+
+@rule("core-shared", "warning", "neighbours")
+def core_shared(guest: Guest) -> Iterator[Fault]:
+    """Two guests pinned to one core take turns on it or, on its two threads, slow each other and can spy."""
+    claims = guest.claims.cores
+    shared = [core for core in sorted(guest.own_cores) if core in claims and claims[core][0].identity != guest.identity]
+    if shared:
+        cpus = guest.own_cpus.intersection(cpu for core in shared for cpu in guest.host.core_of[core].cpus)
+        first = next(vcpus[0] for pinned, vcpus in guest.affinities.items() if pinned and pinned & cpus)
+        yield guest.fault(
+            guest.vcpu_line(first),
+            f"vCPUs on {named('CPU', cpus)} share their cores with those of"
+            f" {_labels(claims[core][0] for core in shared)}",
+            f"Give each guest whole cores. {_PLAN_AROUND}",
+        )
+
+
+@rule("dedicated-core-disturbed", "warning", "neighbours")
+def dedicated_core_disturbed(guest: Guest) -> Iterator[Fault]:
+    """Threads that may run on another guest's pinned cores take time from a guest that counts on having it all."""
+    claims = guest.claims.cores
+    if not claims:
+        return
+    pools = [cpus or guest.host.usable for cpus in guest.affinities if not (cpus and cpus <= guest.own_cpus)]
+    helpers = [helper for helper in guest.helpers if helper.cpus]
+    threads: list[tuple[str, list[CpuSet], int]] = [("vCPUs", pools, guest.domain.line("cputune/vcpupin", "vcpu"))]
+    if helpers:
+        threads.append(
+            ("the emulator or I/O threads", [helper.cpus or frozenset() for helper in helpers], helpers[0].line)
+        )
+    for what, sets, line in threads:
+        cores = sorted((guest.cores_of(frozenset().union(*sets)) & claims.keys()) - guest.own_cores)
+        if owners := {core: found[0] for core in cores if (found := _others(guest, claims[core]))}:
+            cpus = (
+                frozenset().union(*sets).intersection(cpu for core in owners for cpu in guest.host.core_of[core].cpus)
+            )
+            message = f"{what} may run on {named('CPU', cpus)}, on the pinned cores of {_labels(owners.values())}"
+            yield guest.fault(line, message, f"Keep them to CPUs that no guest has pinned. {_PLAN_AROUND}")
+            return
+
+
+@rule("no-host-core", "warning", "neighbours")
+def no_host_core(guest: Guest) -> Iterator[Fault]:
+    """The host's own tasks and interrupts must run somewhere, and will preempt the vCPUs."""
+    claims = guest.claims
+    if guest is claims.last_pinned and len(claims.cores) == len(guest.host.cores):
+        yield guest.fault(
+            guest.domain.line("cputune", "vcpu"),
+            f"vCPUs of {_labels(owners[0] for owners in claims.cores.values())} are pinned to"
+            f" all {len(claims.cores)} of the host's cores",
+            f"Leave the host a core on each node, such as {named('CPU', guest.host.cores[0].cpus)}.",
+        )
+
+
+@rule("device-shared", "warning", "neighbours")
+def device_shared(guest: Guest) -> Iterator[Fault]:
+    """A passed-through function belongs to one running guest, so the second will not start."""
+    for device in guest.domain.host_devices:
+        if others := _earlier(guest, guest.claims.devices.get(device.address, ())):
+            message = f"{device.address} is also passed through to {_labels(others)}"
+            yield guest.fault(device.line, message, "Run them one at a time, or give each a virtual function.")

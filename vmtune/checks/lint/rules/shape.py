@@ -1,0 +1,176 @@
+"""The vCPU count and topology, and how they lie on the host's cores and caches."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.wording import RETUNE, and_others, named
+from vmtune.common.text import plural
+from vmtune.domain.parts import Topology
+
+_LAST_XAPIC_ID = 254
+_MOST_WITHOUT_IOMMU = 255
+_LIBVIRT_ADDS_IOMMU = (10, 10)
+_IOMMU_FIX = (
+    "Use machine='q35', <ioapic driver='qemu'/> in <features>, and:\n"
+    "<iommu model='intel'><driver intremap='on' eim='on'/></iommu>"
+)
+
+
+def sound_topology(guest: Guest) -> Topology | None:
+    """The topology, unless another rule has already faulted it."""
+    topology = guest.domain.topology
+    return topology if topology and topology.vcpus == guest.domain.vcpus else None
+
+
+def vcpu_groups(guest: Guest, size: int) -> list[range]:
+    return [range(first, first + size) for first in range(0, guest.domain.vcpus, size)]
+
+
+@rule("topology-mismatch", "error", "topology")
+def topology_mismatch(guest: Guest) -> Iterator[Fault]:
+    """libvirt refuses a topology that does not multiply to the maximum vCPU count, and dies outside x86."""
+    topology, vcpus = guest.domain.topology, guest.domain.vcpus
+    if topology and topology.vcpus != vcpus:
+        levels = {"socket": topology.sockets, "die": topology.dies, "cluster": topology.clusters}
+        levels |= {"core": topology.cores, "thread": topology.threads}
+        shape = " x ".join(
+            plural(count, noun) for noun, count in levels.items() if count > 1 or noun not in ("die", "cluster")
+        )
+        message = f"{shape} makes {topology.vcpus}, and <vcpu> is {vcpus}"
+        yield guest.fault(topology.line, message, "Make them equal. `cores` counts cores in one die, not threads.")
+    if topology and topology.dies > 1 and guest.qemu and not guest.x86:
+        message = f"the topology has {topology.dies} dies, and the guest is {guest.domain.arch or guest.host.arch}"
+        yield guest.fault(topology.line, message, "Use sockets in place of dies.")
+
+
+@rule("topology-missing", "warning", "topology")
+def topology_missing(guest: Guest) -> Iterator[Fault]:
+    """Each vCPU becomes a socket, so the guest sees no shared cores or caches. Windows editions may use only two."""
+    domain = guest.domain
+    if guest.x86 and domain.topology is None and domain.vcpus > 1:
+        yield guest.fault(
+            domain.line("cpu", "vcpu"),
+            f"there is no <topology>, so the guest sees {domain.vcpus} sockets",
+            f"Add to <cpu>, for example:\n<topology sockets='1' cores='{domain.vcpus}' threads='1'/>",
+        )
+
+
+@rule("too-many-vcpus", "error", "topology")
+def too_many_vcpus(guest: Guest) -> Iterator[Fault]:
+    """QEMU refuses more vCPUs than its limit, and a guest with more than the host has CPUs stalls on itself."""
+    domain, limit = guest.domain, guest.target.max_vcpus
+    count, usable = len(domain.online_vcpus), len(guest.host.usable)
+    if count > usable:
+        message = f"the guest has {count} vCPUs, and the host has {plural(usable, 'CPU')} for guests"
+        yield guest.fault(domain.line("vcpu"), message, f"Give it at most {usable}.")
+    elif limit and domain.vcpus > limit and domain.q35 == ("q35" in (guest.target.machine or "")):
+        message = f"the guest has up to {domain.vcpus} vCPUs, and the host's QEMU allows {limit}"
+        yield guest.fault(domain.line("vcpu"), message, f"Give it at most {limit}, or use a newer machine type.")
+
+
+def _iommu_lacks(guest: Guest) -> list[str]:
+    domain = guest.domain
+    driver = domain.iommu.driver if domain.iommu else {}
+    needs = {
+        "a q35 machine": domain.q35,
+        "<ioapic driver='qemu'/>": domain.features.get("ioapic") == "qemu",
+        "an IOMMU with intremap and eim": driver.get("intremap") == "on"
+        and "on" in (driver.get("eim"), driver.get("xtsup")),
+    }
+    return [what for what, present in needs.items() if not present]
+
+
+@rule("vcpus-need-iommu", "error", "topology")
+def vcpus_need_iommu(guest: Guest) -> Iterator[Fault]:
+    """Interrupts reach APIC ids above 254 only through an IOMMU in extended interrupt mode."""
+    domain, topology = guest.domain, sound_topology(guest)
+    if not guest.x86 or not (lacks := " and ".join(_iommu_lacks(guest))):
+        return
+    if domain.vcpus > _MOST_WITHOUT_IOMMU:
+        if not (domain.q35 and domain.iommu is None and (guest.target.libvirt or ()) >= _LIBVIRT_ADDS_IOMMU):
+            yield guest.fault(
+                domain.line("vcpu"), f"the guest has up to {domain.vcpus} vCPUs, and lacks {lacks}", _IOMMU_FIX
+            )
+    elif topology and (top := _top_apic_id(topology)) > _LAST_XAPIC_ID:
+        message = f"padding takes the APIC ids of {domain.vcpus} vCPUs up to {top}, and the guest lacks {lacks}"
+        yield guest.fault(topology.line, f"{message}, so some may stay offline", _IOMMU_FIX, "warning")
+
+
+def _top_apic_id(topology: Topology) -> int:
+    """Each level takes whole bits: 2 x 9 x 6 x 2 is 216 vCPUs, with ids up to 395."""
+    top = 0
+    for count in (topology.sockets, topology.dies, topology.clusters, topology.cores, topology.threads):
+        top = (top << (count - 1).bit_length()) + count - 1
+    return top
+
+
+@rule("threads-without-smt", "warning", "topology")
+def threads_without_smt(guest: Guest) -> Iterator[Fault]:
+    """The guest avoids loading both threads of a core, and so leaves real cores idle."""
+    topology, most = sound_topology(guest), guest.host.threads_per_core
+    if topology and topology.threads > most:
+        message = f"the guest has {topology.threads} threads to a core, and the host has {most}"
+        yield guest.fault(topology.line, message, f"Set threads='{most}', and raise `cores` to match.")
+
+
+@rule("siblings-mismatch", "warning", "topology")
+def siblings_mismatch(guest: Guest) -> Iterator[Fault]:
+    """The guest's scheduler spreads work by its own idea of cores, and so puts two busy threads on one real core."""
+    domain, under = guest.domain, guest.core_under
+    threads = domain.topology.threads if domain.topology else 1
+    if not under or threads > guest.host.threads_per_core or (domain.topology and not sound_topology(guest)):
+        return
+    cores = [[vcpu for vcpu in group if vcpu in under] for group in vcpu_groups(guest, threads)]
+    if split := [vcpus for vcpus in cores if len({under[vcpu].id for vcpu in vcpus}) > 1]:
+        first = split[0]
+        yield guest.fault(
+            guest.vcpu_line(first[1]),
+            f"{named('vCPU', first)} are one guest core, but run on {_cpus(guest, first)}, which are not siblings"
+            + and_others(len(split), "core"),
+            f"Pin adjacent vCPUs to the threads of one core, such as {named('CPU', under[first[0]].cpus)}. {RETUNE}",
+        )
+    elif guest.host.arch != "s390x" and (hidden := _hidden_siblings(guest, cores)):  # s390 guests have no SMT
+        yield guest.fault(
+            guest.vcpu_line(hidden[0][-1]),
+            f"{named('vCPU', hidden[0])} are separate guest cores, but run on sibling {_cpus(guest, hidden[0])}"
+            + and_others(len(hidden), "core"),
+            f"Set `threads` to the siblings used, and pin adjacent vCPUs to one core. {RETUNE}",
+        )
+
+
+def _cpus(guest: Guest, vcpus: list[int]) -> str:
+    return named("CPU", frozenset().union(*(guest.domain.vcpu_affinity(vcpu) or () for vcpu in vcpus)))
+
+
+def _hidden_siblings(guest: Guest, cores: list[list[int]]) -> list[list[int]]:
+    """vCPUs of different guest cores on different threads of one host core."""
+    by_host_core = defaultdict(list)
+    for vcpus in filter(None, cores):
+        by_host_core[guest.core_under[vcpus[0]].id].append(vcpus[0])
+    shared = (vcpus for vcpus in by_host_core.values() if len(vcpus) > 1)
+    return [
+        vcpus for vcpus in shared if len(frozenset().union(*(guest.domain.vcpu_affinity(v) or () for v in vcpus))) > 1
+    ]
+
+
+@rule("l3-spans-host-l3s", "warning", "topology")
+def l3_spans_host_l3s(guest: Guest) -> Iterator[Fault]:
+    """The guest moves threads freely within what it takes for one cache, and each move across real L3s is costly."""
+    domain, topology, under = guest.domain, sound_topology(guest), guest.core_under
+    if not (guest.x86 and topology and len(under) > 1) or domain.cpu.cache_mode == "disable":
+        return
+    known(guest.host.l3s or guest.host.l2s or None, "its caches")
+    hides_dies = domain.cpu.cache_mode == "passthrough" and topology.dies > 1
+    groups = vcpu_groups(guest, domain.vcpus // topology.sockets // (1 if hides_dies else topology.dies))
+    spans = [(group, {under[vcpu].l3 for vcpu in group if vcpu in under} - {None}) for group in groups]
+    if wide := [(group, l3s) for group, l3s in spans if len(l3s) > 1]:
+        group, l3s = wide[0]
+        cause = ", since cache passthrough ignores dies" if hides_dies else ""
+        yield guest.fault(
+            domain.line("cpu/cache") if hides_dies else topology.line,
+            f"{named('vCPU', group)} see one L3{cause}, but run on {len(l3s)} host L3s"
+            f" ({_cpus(guest, list(group))}){and_others(len(wide), 'guest L3')}",
+            f"Give the guest one die for each host L3, with <cache level='3' mode='emulate'/>. {RETUNE}",
+        )

@@ -1,0 +1,93 @@
+"""Windows guests, and Hyper-V enlightenments."""
+
+import re
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest
+
+_BASICS = ("relaxed", "vapic", "spinlocks")
+_DEPENDS_ON = {
+    "synic": ("vpindex",),
+    "stimer": ("vpindex", "synic", "hypervclock"),
+    "tlbflush": ("vpindex",),
+    "ipi": ("vpindex",),
+    "evmcs": ("vapic",),
+}
+_WINDOWS_NAME = re.compile(r"(?<![a-z])win(?:dows|[-_ ]?(?:7|8|1[01]|2k\d*|20\d\d|xp)(?!\d))", re.IGNORECASE)
+_CLIENT_SOCKETS = 2
+
+
+def _is_windows(guest: Guest) -> bool:
+    """Without a libosinfo id, its name or the virtio drivers' disc give it away."""
+    domain = guest.domain
+    names = [domain.name, *(device.source or "" for device in domain.devices if device.kind == "disk")]
+    hinted = not domain.os_id and any(_WINDOWS_NAME.search(name) or "virtio-win" in name for name in names)
+    return guest.x86 and (domain.windows or hinted)
+
+
+def _enlightenments(guest: Guest) -> frozenset[str]:
+    timer = guest.domain.timers.get("hypervclock", {})
+    return guest.domain.enlightenments | ({"hypervclock"} if timer.get("present") == "yes" else set())
+
+
+def _is_automatic(guest: Guest) -> bool:
+    return not guest.domain.enlightenments.isdisjoint(("passthrough", "host-model"))
+
+
+@rule("hyperv-missing", "warning", "windows")
+def hyperv_missing(guest: Guest) -> Iterator[Fault]:
+    """Windows falls back on emulated timers and interrupt controllers, which shows as stutter and idle load."""
+    domain = guest.domain
+    if domain.type != "kvm" or not _is_windows(guest) or _is_automatic(guest):
+        return
+    if missing := [name for name in (*_BASICS, "hypervclock") if name not in _enlightenments(guest)]:
+        yield guest.fault(
+            domain.line("features/hyperv", "features"),
+            f"the Windows guest lacks the Hyper-V enlightenments {', '.join(missing)}",
+            "Turn on relaxed, vapic, spinlocks, vpindex, synic and stimer in <features><hyperv>, and add to <clock>:\n"
+            "<timer name='hypervclock' present='yes'/>",
+        )
+
+
+@rule("hyperv-dependency", "error", "windows")
+def hyperv_dependency(guest: Guest) -> Iterator[Fault]:
+    """libvirt or QEMU refuses an enlightenment without those that it builds on, or on the wrong vendor's CPU."""
+    domain, present = guest.domain, _enlightenments(guest)
+    if _is_automatic(guest):
+        return
+    for name, needed in _DEPENDS_ON.items():
+        if name in present and (missing := [other for other in needed if other not in present]):
+            line = domain.line(f"features/hyperv/{name}")
+            yield guest.fault(
+                line, f"{name} is on without {' and '.join(missing)}", f"Turn those on too, or {name} off."
+            )
+    if "evmcs" in present and guest.host.vendor == "AMD":
+        yield guest.fault(domain.line("features/hyperv/evmcs"), "evmcs is on, and the host is AMD", "Remove <evmcs>.")
+
+
+@rule("hypervisor-hidden", "warning", "windows")
+def hypervisor_hidden(guest: Guest) -> Iterator[Fault]:
+    """A guest that is told it runs on bare metal uses no enlightenments and no paravirtual clock."""
+    if guest.domain.cpu.features.get("hypervisor") in ("disable", "forbid"):
+        yield guest.fault(
+            guest.domain.line("cpu/feature[@name='hypervisor']"),
+            "the hypervisor CPU feature is disabled",
+            "Remove that <feature>. A driver that dislikes KVM is usually content with <hyperv><vendor_id>.",
+        )
+
+
+@rule("windows-sockets", "warning", "windows")
+def windows_sockets(guest: Guest) -> Iterator[Fault]:
+    """Windows Home uses one socket and Pro two, and both leave the other sockets' vCPUs idle."""
+    domain = guest.domain
+    sockets = domain.topology.sockets if domain.topology else domain.vcpus
+    if sockets <= _CLIENT_SOCKETS or not _is_windows(guest):
+        return
+    if not re.search(r"2k|20\d\d|server", domain.os_id or domain.name, re.IGNORECASE):
+        used = _CLIENT_SOCKETS * domain.vcpus // sockets
+        yield guest.fault(
+            domain.line("cpu/topology", "cpu", "vcpu"),
+            f"the Windows guest has {sockets} sockets, so a client edition uses at most {used} of its vCPUs",
+            "Give it one or two sockets with more cores in <cpu><topology>.",
+        )

@@ -1,0 +1,33 @@
+"""Phrases that keep a finding short, however large the guest."""
+
+from collections.abc import Iterable, Sequence
+
+from vmtune.common.idsets import format_ids
+
+RETUNE = "`vmtune retune` works this out for the host."
+_SHOWN = 3
+_LONGEST_LIST = 120
+
+
+def named(noun: str, ids: Iterable[int]) -> str:
+    """`CPU 3` or `CPUs 0-3,8`."""
+    members = set(ids)
+    text = format_ids(members)
+    if len(text) > _LONGEST_LIST:
+        text = f"{text[:_LONGEST_LIST].rpartition(',')[0]}... ({len(members)} in all)"
+    return f"{noun} {text}" if len(members) == 1 else f"{noun}s {text}"
+
+
+def some(phrases: Sequence[str]) -> str:
+    """The first few, and a count of the rest."""
+    rest = len(phrases) - _SHOWN
+    return ", ".join(phrases[:_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def and_others(count: int, noun: str) -> str:
+    """To follow the one example given of `count` like faults."""
+    return "" if count < 2 else f" (likewise {count - 1} more {noun}{'s' if count > 2 else ''})"
+
+
+def where(nodes: Iterable[int] | None) -> str:
+    return "the host" if nodes is None else named("node", nodes)
