@@ -69,6 +69,21 @@ uint64_t log_slowest_cursor(const struct log *log)
     return slowest;
 }
 
+/* A writer that waits shows its head, so that no reader waits in turn on a commit word that was
+ * lost. */
+static void show_head(const struct log_writer *writer)
+{
+    if (shared_load(&writer->log.control->head) != writer->next.position)
+        shared_store(&writer->log.control->head, writer->next.position);
+}
+
+void log_look_at_cursors(struct log_writer *writer)
+{
+    writer->limit = log_slowest_cursor(&writer->log) + writer->log.slots;
+    if (writer->limit == writer->next.position)
+        show_head(writer);
+}
+
 void log_close(const struct log_writer *writer)
 {
     shared_store(&writer->log.control->end, writer->next.position);
@@ -76,18 +91,16 @@ void log_close(const struct log_writer *writer)
 
 void log_wait_for_readers(const struct log_writer *writer, enum wait_mode wait)
 {
+    show_head(writer);
     while (log_slowest_cursor(&writer->log) < writer->next.position)
         wait_once(wait);
 }
 
-bool log_confirm_end(struct log_reader *reader, uint64_t end)
+void log_expect_message(struct log_reader *reader)
 {
-    if (reader->next.position == end)
-        return true;
     if (log_peek(reader, 1).count == 0)
         fail("%s: message %" PRIu64 " was lost; it never arrived", reader->name,
              reader->next.position + 1);
-    return false;
 }
 
 void log_drain(struct log_reader *readers, int count, uint64_t work, enum wait_mode wait)

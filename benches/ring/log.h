@@ -29,7 +29,7 @@ static inline void shared_store(struct shared_word *word, uint64_t value)
 }
 
 struct log_control {
-    struct shared_word head; /* Unused when the commit word is in the record. */
+    struct shared_word head; /* With commit words in the records, updated only before a wait. */
     struct shared_word end;  /* The last position, once the writer has closed the log. */
     struct shared_word cursors[MAX_READERS];
 };
@@ -81,6 +81,9 @@ struct log_reader log_open_reader(const struct log *log, int index, const char *
 
 uint64_t log_slowest_cursor(const struct log *log);
 
+/* Brings the writer's limit up to date. */
+void log_look_at_cursors(struct log_writer *writer);
+
 /* Tells the readers that nothing follows. */
 void log_close(const struct log_writer *writer);
 
@@ -112,7 +115,7 @@ static inline uint64_t log_room(struct log_writer *writer)
 {
     const struct log *log = &writer->log;
     if (writer->next.position == writer->limit)
-        writer->limit = log_slowest_cursor(log) + log->slots;
+        log_look_at_cursors(writer);
     return least(least(writer->limit - writer->next.position, log->slots - writer->next.slot),
                  log->batch);
 }
@@ -176,13 +179,15 @@ static inline void log_consume(struct log_reader *reader, uint64_t count)
         log_release(reader);
 }
 
-/* Fails the run if the closed log's next message is missing. */
-bool log_confirm_end(struct log_reader *reader, uint64_t end);
+/* For a reader that is behind the head: fails the run if its next message is not there. */
+void log_expect_message(struct log_reader *reader);
 
 /* For a reader that found nothing: frees what it has read, and says whether the log has ended. */
 static inline bool log_idle(struct log_reader *reader)
 {
     log_release(reader);
-    uint64_t end = shared_load(&reader->log.control->end);
-    return end != UINT64_MAX && log_confirm_end(reader, end);
+    const struct log_control *control = reader->log.control;
+    if (shared_load(&control->head) > reader->next.position)
+        log_expect_message(reader);
+    return shared_load(&control->end) == reader->next.position;
 }

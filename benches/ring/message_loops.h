@@ -15,6 +15,7 @@ enum {
     LINE_WORDS = MESSAGE_ALIGNMENT / sizeof(uint64_t),
     /* Hardware prefetchers stop at each page's end, and do not ask for ownership. */
     PREFETCH_WORDS = 2048 / sizeof(uint64_t),
+    PREFETCH_HEADERS = 32,
 };
 
 /* The first words of the message that has sequence number 0 and no stamp. */
@@ -69,27 +70,38 @@ INLINE vector compare_lines(const uint64_t *at, size_t words, vector next, vecto
 }
 
 /* All but word 0. The first line comes last, because a reader may be pulling at it. */
-INLINE void fill_behind_commit_word(uint64_t *message, size_t words, uint64_t key)
+INLINE void fill_behind_commit_word(uint64_t *message, size_t words, uint64_t key, bool prefetch)
 {
+    if (prefetch)
+        __builtin_prefetch(message + PREFETCH_WORDS, 1);
     fill_lines(message + LINE_WORDS, words - LINE_WORDS,
-               first_words() + (key + LINE_WORDS * WORD_STEP), false);
+               first_words() + (key + LINE_WORDS * WORD_STEP), prefetch);
 #pragma GCC unroll 8
     for (size_t word = 1; word < LINE_WORDS; word++)
         message[word] = key + word * WORD_STEP;
 }
 
+INLINE void copy_from_draft(const struct message_format *format, uint64_t *message, uint64_t key)
+{
+    static _Alignas(MESSAGE_ALIGNMENT) uint64_t draft[LARGEST_MESSAGE / sizeof(uint64_t)];
+    size_t first = format->commit_in_record;
+    fill_lines(draft, format->words, first_words() + key, false);
+    memcpy(message + first, draft + first, (format->words - first) * sizeof *message);
+}
+
 INLINE void write_one(const struct message_format *format, uint64_t *message, uint64_t sequence,
                       uint64_t stamp)
 {
-    static _Alignas(MESSAGE_ALIGNMENT) uint64_t draft[LARGEST_MESSAGE / sizeof(uint64_t)];
     uint64_t key = sequence + stamp;
+    bool prefetch = !format->stamped; /* A timed message must not queue behind other traffic. */
     if (format->copied) {
-        fill_lines(draft, format->words, first_words() + key, false);
-        memcpy(message + 1, draft + 1, message_bytes(format) - sizeof *message);
+        copy_from_draft(format, message, key);
     } else if (format->header_only) {
+        if (prefetch)
+            __builtin_prefetch(message + PREFETCH_HEADERS * format->words, 1);
         message[1] = key + WORD_STEP;
     } else {
-        fill_behind_commit_word(message, format->words, key);
+        fill_behind_commit_word(message, format->words, key, prefetch);
     }
     atomic_store_explicit(message_commit_word(message), sequence, memory_order_release);
 }
@@ -143,6 +155,8 @@ static bool check_run(const struct message_format *format, const struct message_
         return format->words == LINE_WORDS ? check_plain(LINE_WORDS, *run, work)
                                            : check_plain(format->words, *run, work);
     for (struct message_run at = *run; at.count > 0; at.count--, at.words += format->words) {
+        if (!format->stamped)
+            __builtin_prefetch(at.words + PREFETCH_HEADERS * format->words, 0);
         if (!check_one(format, at.words, at.sequence++))
             return false;
         idle(work);

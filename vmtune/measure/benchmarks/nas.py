@@ -63,7 +63,7 @@ def resolve(request: Request, machine: Machine) -> Iterator[Case]:
     speedup = len(cpus) ** (0.75 if problem.array_kib else 1) / (EMULATION_SLOWDOWN if machine.emulated else 1)
     yield Case(
         bench="nas",
-        params=request.params(**{"class": name, "threads": len(cpus)}),
+        params=request.params(threads=len(cpus), **{"class": name}),
         arguments={"cpus": Cpus(cpus), "kernel": kernel, "class": name, "pages": request.word("pages")},
         memory_kib=problem.array_kib + problem.setup_kib + 4096 + THREAD_KIB * len(cpus),
         seconds=0.05 + problem.operations / (OPERATIONS_PER_SECOND[kernel] * speedup),
