@@ -102,7 +102,7 @@ class Document:
             yield from self._write(child)
             before = self._originals.get(child)
             yield before.written_tail if before and before.tail == child.tail else _escaped(child.tail)
-        yield (original and original.written_end) or f"</{node.tag}>"
+        yield (original and original.written_end) or f"</{start[1:].split()[0].rstrip('/>')}>"
 
     def _start_tag(self, node: Element, original: _Original | None) -> str:
         if original is None:

@@ -12,7 +12,8 @@ def write_memory(editor: Editor, plan: Plan) -> None:
     _write_backing(editor, memory)
     _write_cells(editor, memory.cells)
     _write_binding(editor, memory, plan.pinning.numad)
-    _write_balloon(editor, memory.balloon, "xen" if plan.machine.hypervisor == "xen" else "virtio")
+    if plan.machine.hypervisor != "xen":  # Xen's balloon has no settings, and libvirt refuses to leave it out
+        _write_balloon(editor, memory.balloon)
 
 
 def _write_sizes(editor: Editor, memory: Memory) -> None:
@@ -79,7 +80,7 @@ def _write_binding(editor: Editor, memory: Memory, numad: bool) -> None:
             set_ids(editor.put("source/nodemask", device), [node])
 
 
-def _write_balloon(editor: Editor, balloon: Balloon | None, model: str) -> None:
+def _write_balloon(editor: Editor, balloon: Balloon | None) -> None:
     element = editor.put("devices/memballoon")
     if balloon is None:
         if element.get("model") != "none":
@@ -87,7 +88,7 @@ def _write_balloon(editor: Editor, balloon: Balloon | None, model: str) -> None:
             editor.remove("*", element)
         return
     if element.get("model", "none") == "none":
-        element.set("model", model)
+        element.set("model", "virtio")
     if balloon.autodeflate:
         element.set("autodeflate", "on")
     if balloon.free_page_reporting:

@@ -3,28 +3,50 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from vmtune.domain.view import Domain
-from vmtune.host.model import Host
+from vmtune.host.model import Host, PagePool
 from vmtune.plan.model import Occupancy, PageNeed
 
 _USUAL_PAGE_KIB = 2048
 
 
 def occupancy_of(domains: Sequence[Domain], host: Host) -> Occupancy:
+    """A guest may come twice, as it runs and then as it will next start. It holds the CPUs of both."""
     memory: Counter[int | None] = Counter()
-    paged: Counter[tuple[int | None, int]] = Counter()
-    for domain in domains:
+    pages: Counter[tuple[int | None, int]] = Counter()
+    for domain in {(domain.name, domain.uuid or domain): domain for domain in domains}.values():
         for node, kib, page_kib in _memory_shares(domain, host):
             memory[node] += kib
             if page_kib:
-                paged[node, page_kib] += kib
+                pages[node, page_kib] += -(-kib // page_kib)
     return Occupancy(
         cpus=frozenset().union(*(held_cpus(domain, host) for domain in domains)),
         helper_cpus=frozenset().union(*(_helper_cpus(domain, host) for domain in domains)),
         memory_kib=dict(memory),
-        pages=tuple(PageNeed(node, size, -(-kib // size)) for (node, size), kib in paged.items()),
+        pages=tuple(PageNeed(node, size, count) for (node, size), count in pages.items()),
         names=frozenset(domain.name for domain in domains),
     )
+
+
+def with_pages_freed(host: Host, domains: Sequence[Domain]) -> Host:
+    """The host as it will be once these guests stop: the huge pages of those that run are free again."""
+    needs = occupancy_of([domain for domain in domains if domain.live], host).pages
+    if not needs:
+        return host
+
+    def freed(pools: tuple[PagePool, ...] | None, node: int | None) -> tuple[PagePool, ...] | None:
+        on_node = [need for need in needs if node in (None, need.node) or len(host.nodes) == 1]
+        return pools and tuple(_freed(pool, on_node) for pool in pools)
+
+    nodes = tuple(replace(node, hugepages=freed(node.hugepages, node.id)) for node in host.nodes)
+    return replace(host, nodes=nodes, hugepages=freed(host.hugepages, None))
+
+
+def _freed(pool: PagePool, needs: Sequence[PageNeed]) -> PagePool:
+    count = sum(need.count for need in needs if need.size_kib == pool.size_kib)
+    return pool if pool.free is None else replace(pool, free=min(pool.total, pool.free + count))
 
 
 def held_cpus(domain: Domain, host: Host) -> frozenset[int]:

@@ -6,10 +6,12 @@ from collections.abc import Collection
 from msgspec.structs import asdict, replace
 
 from vmtune.common.spelling import suggest
-from vmtune.common.units import format_size, parse_size
+from vmtune.common.units import MIB, format_size, parse_size, size_argument
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
 from vmtune.host.model import Host
+from vmtune.plan import values
+from vmtune.plan.architectures import architecture
 from vmtune.plan.profile import Profile
 from vmtune.plan.validation import check_profile
 
@@ -31,20 +33,23 @@ def profile_for(domain: Domain, profile: Profile, host: Host, told: Collection[s
         kept["locked"] = True
     if _needs_sharing(domain):
         kept["shared_memory"] = True
-    if profile.hugepages == "auto" and any(d.is_ram and d.page_kib is None for d in domain.memory_devices):
-        kept["hugepages"] = "2M" if host.arch == "x86_64" else "transparent"  # memory is plugged in small blocks
+    ram_kib = _ram_kib(domain, profile.memory if "memory" in told else None)
+    if values.pages(profile) == "auto":
+        kept["hugepages"] = _pages(domain, host, ram_kib)
     fitted = replace(
         profile,
         **{key: value for key, value in kept.items() if key not in told},
         name=domain.name,
         count=1,
         per="none",
-        memory=f"{_ram_kib(domain, profile.memory if 'memory' in told else None)}KiB",
+        memory=f"{ram_kib}KiB",
         near=tuple(dict.fromkeys([*profile.near, *profile.devices, *_located_devices(domain, host)])),
         devices=(),
         disks=(),
         cdrom=(),
         networks=(),
+        graphics=False,
+        tpm=False,
     )
     check_profile(fitted)
     return fitted
@@ -65,6 +70,11 @@ def _check_kind(domain: Domain, profile: Profile, host: Host) -> None:
     domain.require_readable()
     if domain.root.getparent() is not None:
         raise InputError(f"{domain.source} is a snapshot or a status file", "Retune the domain itself, by its name.")
+    if profile.balloon and domain.host_devices:
+        raise InputError(
+            f"a balloon cannot give back the memory of {domain.name}, which its passed-through devices lock",
+            "Use --set balloon=false, or another profile.",
+        )
     if domain.type not in ("kvm", "qemu", "test", "xen"):
         raise InputError(f"{domain.name} is of type {domain.type}", "Only KVM, QEMU and Xen domains can be retuned.")
     if (domain.type == "xen") != (profile.hypervisor == "xen"):
@@ -87,6 +97,18 @@ def _needs_sharing(domain: Domain) -> bool:
     return any(device.needs_shared_memory for device in domain.devices) or any(
         cell.access == "shared" for cell in domain.cells
     )
+
+
+def _pages(domain: Domain, host: Host, ram_kib: int) -> str:
+    """What `auto` means here. A guest keeps a page size that works, since the host's pools are set up for it."""
+    sizes = {region.page and (region.page.kib or host.default_hugepage_kib) for region in domain.regions}
+    size = sizes.pop() if len(sizes) == 1 else None
+    usable = host.hugepage_sizes_kib or architecture(host).page_sizes
+    if isinstance(size, int) and size in usable and size >= MIB and ram_kib % size == 0:
+        return size_argument(size)
+    if any(device.is_ram and device.page_kib is None for device in domain.memory_devices):
+        return "2M" if host.arch == "x86_64" else "transparent"  # memory is plugged in small blocks
+    return "auto"
 
 
 def _ram_kib(domain: Domain, wanted: str | None) -> int:

@@ -10,8 +10,11 @@ from vmtune.errors import InputError
 from vmtune.virt.connection import Connection, libvirt_errors, libvirt_module, open_connection
 
 
-def resident_domains(uri: str) -> list[Domain]:
-    """The guests that run or start with the host, by name. Xen's dom0 is the host itself."""
+def resident_domains(uri: str, pending: bool = False) -> list[Domain]:
+    """The guests that run or start with the host, by name. Xen's dom0 is the host itself.
+
+    With `pending`, each running guest is followed by the definition that it will next start from.
+    """
     libvirt = libvirt_module()
     with open_connection(uri, read_only=True) as connection, libvirt_errors(f"cannot list the domains on {uri}"):
         domains = []
@@ -19,6 +22,8 @@ def resident_domains(uri: str) -> list[Domain]:
             try:
                 if guest.ID() != 0 and (guest.isActive() or guest.autostart()):
                     domains.append(parse_domain(guest.XMLDesc(), guest.name()))
+                    if pending and guest.isActive() and guest.isPersistent():
+                        domains.append(parse_domain(guest.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE), guest.name()))
             except libvirt.libvirtError as error:
                 if error.get_error_code() != libvirt.VIR_ERR_NO_DOMAIN:  # it ended while we listed
                     raise

@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from vmtune.common.text import plural
-from vmtune.domain.occupancy import held_cpus, occupancy_of
+from vmtune.domain.occupancy import held_cpus, occupancy_of, with_pages_freed
 from vmtune.domain.view import Domain
 from vmtune.errors import DoesNotFit, EnvironmentFailure
 from vmtune.host.model import Host
@@ -32,36 +32,39 @@ class Survey:
     avoided: tuple[Domain, ...] = ()
     """The guests that the user named."""
     residents: tuple[Domain, ...] = ()
-    """The connection's running and autostart guests."""
+    """The connection's running and autostart guests. One that runs is also here as it will next start."""
 
     def neighbours(self, except_names: Collection[str] = ()) -> list[Domain]:
-        left_out = {*except_names, *(domain.name for domain in self.avoided)}
-        return [*self.avoided, *(domain for domain in self.residents if domain.name not in left_out)]
+        named = {domain.name for domain in self.avoided if not domain.uuid}  # or their memory would count twice
+        others = (domain for domain in self.residents if domain.name not in except_names and domain.name not in named)
+        return [*others, *self.avoided]
 
     def occupancy(self, except_names: Collection[str] = ()) -> Occupancy:
         return occupancy_of(self.neighbours(except_names), self.host)
 
     def without(self, domain: Domain) -> "Survey":
         """For retuning a domain that `--avoid *.xml` also names."""
-        return replace(self, avoided=tuple(other for other in self.avoided if other.name != domain.name))
+        itself = [other for other in self.avoided if other.xml == domain.xml or other.uuid == (domain.uuid or "")]
+        return replace(self, avoided=tuple(other for other in self.avoided if other not in itself))
 
     def plan(self, profile: Profile) -> Layout:
         """Plan around every guest but those being planned, whose numbered names only a plan can tell."""
         stems = "|".join(re.escape(group.name) for group in profile.groups)
         replaced = {domain.name for domain in self.residents if re.fullmatch(rf"(?:{stems})(?:-.+)?", domain.name)}
         while True:
-            layout = self._plan_around(profile, self.neighbours(replaced))
+            layout = self._plan_in_place_of(profile, replaced)
             planned = {guest.name for guest in layout.guests}
             if replaced <= planned:
                 self._tell_of(self.neighbours(replaced))
                 return layout
             replaced &= planned
 
-    def _plan_around(self, profile: Profile, neighbours: list[Domain]) -> Layout:
+    def _plan_in_place_of(self, profile: Profile, replaced: Collection[str]) -> Layout:
+        host = with_pages_freed(self.host, [domain for domain in self.residents if domain.name in replaced])
         try:
-            return plan_guests(self.host, profile, self.target, occupancy_of(neighbours, self.host))
+            return plan_guests(host, profile, self.target, self.occupancy(replaced))
         except DoesNotFit as error:
-            if not neighbours:
+            if not (neighbours := self.neighbours(replaced)):
                 raise
             way_out = " --no-avoid plans as if the connection had no guests." if self.residents else ""
             hint = f"{error.hint or ''}\nThe plan goes around {_names(neighbours)}.{way_out}"
@@ -93,19 +96,20 @@ class Site:
     def uri(self) -> str:
         return resolve_uri(self.connect or (self.host if self.host and is_uri(self.host) else None))
 
-    def survey(self, connected: bool = False) -> Survey:
+    def survey(self, connected: bool = False, host: Host | None = None, beside: Sequence[Domain] = ()) -> Survey:
         """`connected` says that the command uses the connection anyway, as --define does.
 
         Otherwise a host read from a file is planned on its own, and this machine's libvirt is asked only if it answers.
+        `host` and `beside` are a host and more guests to avoid that the caller has already read.
         """
         elsewhere = self.host is None and (is_remote(self.uri) or not self.uri.startswith("qemu"))
-        host = load_host(self.uri if elsewhere else self.host, self.arch)
+        host = host or load_host(self.uri if elsewhere else self.host, self.arch)
         named = self.connect is not None or is_uri(self.host or "")
         live = connected or named or elsewhere or (self.host is None and self._answers())
-        avoided = {domain.name: domain for domain in load_domains(self.avoid, self.uri)} if self.avoid else {}
+        avoided = {domain.xml: domain for domain in [*load_domains(self.avoid, self.uri), *beside]}
         for domain in avoided.values():
             domain.require_readable()
-        residents = resident_domains(self.uri) if live and self.avoid_live else []
+        residents = resident_domains(self.uri, pending=True) if live and self.avoid_live else []
         return Survey(host, self._target(host, live), tuple(avoided.values()), tuple(residents))
 
     def _target(self, host: Host, live: bool) -> Target:
@@ -128,5 +132,6 @@ class Site:
 
 
 def _names(domains: list[Domain]) -> str:
-    names, rest = [domain.name for domain in domains[:_NAMES_SHOWN]], len(domains) - _NAMES_SHOWN
-    return ", ".join(names) + (f" and {plural(rest, 'other')}" if rest > 0 else "")
+    names = list(dict.fromkeys(domain.name for domain in domains))
+    rest = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {plural(rest, 'other')}" if rest > 0 else "")
