@@ -8,12 +8,15 @@ import msgspec
 from vmtune.checks.finding import Finding
 from vmtune.common.stored import FORMAT
 from vmtune.host.model import Host
+from vmtune.measure.tables import SuiteTable
 
 Execution = Literal["bare-metal", "kvm", "nested-kvm", "virtual-machine", "emulated"]
 Better = Literal["higher", "lower", "neither"]
 Value = bool | int | float | str
 Pairs = tuple[tuple[str, Value], ...]
 SeriesKey = tuple[str, Pairs, str, Pairs]
+
+QUICK_RUN = "a quick run is too short to judge"
 
 
 def pairs(values: Mapping[str, Value]) -> Pairs:
@@ -35,10 +38,12 @@ class Series(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     labels: dict[str, Value] = {}
     """Tells apart one case's figures: a CPU, a pair of CPUs, a size. CPUs have the host's numbers.
 
-    With several guests, `guest` counts from 1 and `run` is `alone` or `together`.
+    With several guests, `guest` counts from 1 up to `of`, and `run` is `alone` or `together`.
     """
     summed: int = 0
     """How many guests, running together, each sample adds up; 0 for a plain figure."""
+    arguments: dict[str, Value] = {}
+    """What `params` came to on this host, such as an `auto` size. They must agree for a verdict."""
     facts: dict[str, Value] = {}
     """What the benchmark got, which may not be what it asked for: page size, I/O engine."""
     no_verdict: str = ""
@@ -139,6 +144,7 @@ class Results(msgspec.Struct, frozen=True, kw_only=True):
     results: tuple[Series, ...]
     skipped: tuple[Skip, ...] = ()
     histograms: tuple[Histogram, ...] = ()
+    tables: tuple[SuiteTable, ...] = ()
     warnings: tuple[str, ...] = ()
     no_verdict: str = ""
     """Why nothing here may be judged, such as a quick run."""

@@ -9,6 +9,7 @@ from vmtune.common.files import display_name, read_text, write_whole
 from vmtune.common.stored import decode_stored
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
+from vmtune.measure.bundle_output import is_bundle_output, read_bundle_output
 from vmtune.measure.results import Results
 
 MAX_RESULTS_BYTES = 128 * 2**20
@@ -20,7 +21,10 @@ def load_results(path: str | Path) -> Results:
 
 
 def parse_results(text: str, name: str) -> Results:
-    results = decode_stored(text, Results, name, "results")
+    """Reads what a bundle's script printed as well."""
+    results = (
+        read_bundle_output(text, name) if is_bundle_output(text) else decode_stored(text, Results, name, "results")
+    )
     if fault := _inconsistency(results):
         raise InputError(f"{name} cannot be read as results: {fault}", "Use a file as bench -o or compare -o wrote it.")
     return results

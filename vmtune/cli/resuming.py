@@ -1,0 +1,117 @@
+"""What lets bench and compare be interrupted: rounds saved as they end, and --resume."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from vmtune.cli.gating import Reporting
+from vmtune.cli.options import combine
+from vmtune.cli.output import say
+from vmtune.cli.running import progress_observer
+from vmtune.common.text import plural
+from vmtune.errors import InputError
+from vmtune.measure.checkpoint import Checkpoint
+from vmtune.measure.experiment import Observer
+from vmtune.measure.results import Results
+from vmtune.measure.storage import load_results, results_json
+
+_ALLOWED_WITH_RESUME = frozenset(
+    {"output", "output_format", "tolerance", "max_overhead", "baseline", "on_inconclusive"} | {"share_cores", "debug"}
+)
+
+saving_options = combine(
+    click.option(
+        "-o", "--output", type=click.Path(), metavar="FILE", help="Save every sample in FILE, round by round."
+    ),
+    click.option(
+        "--resume",
+        type=click.Path(readable=False),
+        metavar="FILE",
+        help="Finish the interrupted run that FILE holds, by the command that it records.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Invoked:
+    """How a run was asked for. With --resume, as the saved run was."""
+
+    command: tuple[str, ...]
+    earlier: Results | None = None
+
+
+class Resumable(click.Command):
+    """Sets the context's `obj` to an `Invoked`. With --resume it reads the saved command line first."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
+    ) -> click.Context:
+        context = super().make_context(info_name, list(args), parent, **extra)
+        path = context.params.pop("resume", None)
+        if path is None or context.resilient_parsing:
+            context.obj = Invoked(("vmtune", str(info_name), *args))
+            return context
+        self._refuse_other_options(context)
+        earlier = load_results(path)
+        if earlier.command[:2] != ("vmtune", info_name):
+            raise InputError(f"{path} was not saved by vmtune {info_name}", "Resume it with the command that began it.")
+        say(None, f"{path} has {earlier.rounds_done} of the {plural(earlier.rounds_planned, 'round')} of:")
+        say(None, f"  {shlex.join(earlier.command)}")
+        resumed = super().make_context(info_name, list(earlier.command[2:]), parent, **extra)
+        resumed.params.pop("resume", None)
+        resumed.params |= {name: context.params[name] for name in _given(context)}
+        resumed.params["output"] = context.params["output"] or path
+        resumed.obj = Invoked(earlier.command, earlier)
+        return resumed
+
+    def _refuse_other_options(self, context: click.Context) -> None:
+        others = _given(context) - _ALLOWED_WITH_RESUME
+        if given := [param.opts[-1] for param in self.params if param.name in others]:
+            raise InputError(
+                f"--resume runs what its file records, so it does not go with {given[0]}",
+                "Leave that out, or start afresh without --resume.",
+            )
+
+
+def _given(context: click.Context) -> set[str]:
+    return {name for name in context.params if context.get_parameter_source(name) is ParameterSource.COMMANDLINE}
+
+
+def run_and_report(measure: Callable[[Observer], Results], output: str | None, reporting: Reporting) -> None:
+    """However `measure` ends, its finished rounds are in a file or, failing that, printed."""
+    checkpoint = Checkpoint(output)
+    try:
+        with progress_observer(checkpoint.save) as observer:
+            results = measure(observer)
+        if output:
+            checkpoint.save(results, final=True)
+        if checkpoint.failure:
+            raise checkpoint.failure
+        reporting.finish(results)
+    except click.exceptions.Exit:  # a failed gate
+        checkpoint.discard_spares()
+        raise
+    except BaseException:
+        _point_to_rounds(checkpoint)
+        raise
+    checkpoint.discard_spares()
+
+
+def _point_to_rounds(checkpoint: Checkpoint) -> None:
+    results = checkpoint.latest
+    if results is None:
+        return
+    rounds = f"{results.rounds_done} of {plural(results.rounds_planned, 'round')}"
+    if checkpoint.path is None:
+        say("warning", f"no disk has room for the finished {rounds}, so they are printed as JSON")
+        sys.stdout.write(results_json(results))
+    elif results.rounds_done < results.rounds_planned:
+        resume = shlex.join([*results.command[:2], "--resume", str(checkpoint.path)])
+        say(None, f"Saved {rounds}. To continue:\n  {resume}")
+    else:
+        say(None, f"Saved {rounds}. To show them:\n  vmtune report {shlex.quote(str(checkpoint.path))}")
