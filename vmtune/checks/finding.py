@@ -40,9 +40,10 @@ class Findings(msgspec.Struct, frozen=True):
 
     def without(self, ids: Iterable[str]) -> "Findings":
         ignored = set(ids)
-        return Findings(
-            tuple(found for found in self.findings if found.id not in ignored),
-            tuple(skipped for skipped in self.not_checked if skipped.id not in ignored),
+        return msgspec.structs.replace(
+            self,
+            findings=tuple(found for found in self.findings if found.id not in ignored),
+            not_checked=tuple(skipped for skipped in self.not_checked if skipped.id not in ignored),
         )
 
 

@@ -44,8 +44,10 @@ class FindingsOutput:
                 raise InputError(f"--ignore {name}: there is no such rule", suggest(name, known))
         return set(asked)
 
-    def finish(self, result: Findings, rule_ids: Iterable[str]) -> None:
+    def finish(self, result: Findings, rule_ids: Iterable[str], preface: str = "") -> None:
+        """Print the findings, as text below the preface, and exit with status 1 if they call for it."""
         result = result.without(self.ignored(rule_ids))
-        emit(render_findings(result, self.output_format, 80 if self.output else terminal_width()), self.output)
+        rendered = render_findings(result, self.output_format, 80 if self.output else terminal_width())
+        emit(preface + rendered if self.output_format == "text" else rendered, self.output)
         if self.fail_on != "never" and result.reach(self.fail_on):
             raise click.exceptions.Exit(1)

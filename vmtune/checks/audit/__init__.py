@@ -1,0 +1,1 @@
+"""Is this host set up for these guests?"""

@@ -1,0 +1,71 @@
+"""The host's device interrupts and I/O queues, from /proc and /sys."""
+
+import re
+from dataclasses import dataclass
+
+from vmtune.checks.audit.subject import Subject
+from vmtune.checks.finding import Unknown
+from vmtune.host.model import Device
+
+# The kernel spreads these over all CPUs and lets nobody move them. Each fires only for I/O from its own CPUs.
+_MANAGED = re.compile(r"nvme\d+q[1-9]\d*|virtio\d+-req\.\d+|virtio\d+-request")
+_NOT_A_QUEUE = re.compile(r"nvme\d+q0|.*(async|misc|config|mbx|ctrl|fdir).*")
+_QUEUED_CLASSES = ("0108", "0200", "0207")  # NVMe, Ethernet, InfiniBand
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    number: int
+    name: str
+    mask: frozenset[int]
+    effective: frozenset[int]
+
+    @property
+    def managed(self) -> bool:
+        return _MANAGED.fullmatch(self.name) is not None
+
+    def __str__(self) -> str:
+        return f"{self.name} (IRQ {self.number})" if self.name else f"IRQ {self.number}"
+
+
+def read_interrupts(subject: Subject) -> list[Interrupt]:
+    """Those that a driver has claimed."""
+    numbers = subject.tree.numbered("proc/irq", "")
+    if not numbers:
+        raise Unknown("the host has no /proc/irq")
+    rows = (line.split() for line in (subject.tree.read("proc/interrupts") or "").splitlines())
+    listed = {row[0].rstrip(":"): row[-1] for row in rows if row}
+    interrupts = []
+    for number in numbers:
+        mask = subject.tree.read_ids(f"proc/irq/{number}/smp_affinity_list")
+        effective = subject.tree.read_ids(f"proc/irq/{number}/effective_affinity_list")
+        if mask and (str(number) in listed or not listed):
+            online = subject.host.online
+            interrupts.append(
+                Interrupt(number, listed.get(str(number), ""), online & mask, online & (effective or mask))
+            )
+    return interrupts
+
+
+def device_queues(subject: Subject) -> list[tuple[Device, list[Interrupt]]]:
+    """Each NVMe disk and NIC, with the interrupts of its queues."""
+    by_number = {irq.number: irq for irq in read_interrupts(subject) if not _NOT_A_QUEUE.fullmatch(irq.name)}
+    if subject.host.devices is None:
+        raise Unknown("the host's description has no PCI devices")
+    queued = (device for device in subject.host.devices if device.pci_class in _QUEUED_CLASSES)
+    return [(device, [by_number[n] for n in _numbers(subject, device) if n in by_number]) for device in queued]
+
+
+def _numbers(subject: Subject, device: Device) -> list[int]:
+    """sysfs lists them. Where a capture lacks that, recent kernels name the device in /proc/interrupts."""
+    rows = re.findall(rf"^ *([0-9]+):.*{re.escape(device.address)}", subject.tree.read("proc/interrupts") or "", re.M)
+    return subject.tree.numbered(f"sys/bus/pci/devices/{device.address}/msi_irqs", "") or [int(row) for row in rows]
+
+
+def label(device: Device) -> str:
+    return f"{device.names[0]} ({device.address})" if device.names else device.address
+
+
+def some(interrupts: list[Interrupt], most: int = 4) -> str:
+    more = f" and {len(interrupts) - most} more" if len(interrupts) > most else ""
+    return ", ".join(map(str, interrupts[:most])) + more

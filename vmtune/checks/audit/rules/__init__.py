@@ -1,0 +1,1 @@
+"""The audit rules, one module for each part of the host."""

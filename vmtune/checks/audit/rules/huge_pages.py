@@ -1,0 +1,130 @@
+"""Reserved and transparent huge pages."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.audit.demands import names
+from vmtune.checks.audit.subject import Advice, Subject
+from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.common.units import format_size, size_argument
+from vmtune.host.model import PagePool
+from vmtune.plan.model import PageNeed
+from vmtune.plan.page_advice import boot_arguments, mount_point, pool_path
+from vmtune.plan.pages import free_pages
+from vmtune.virt.host_changes import Mount, PoolSize, Write
+
+THP = "/sys/kernel/mm/transparent_hugepage/enabled"
+
+
+def _possible_needs(subject: Subject) -> list[PageNeed]:
+    sizes = subject.host.hugepage_sizes_kib
+    return [
+        need
+        for need in subject.guests.pages(subject.guests.domains)
+        if need.node in subject.host.node_by_id and (sizes is None or need.size_kib in sizes)
+    ]
+
+
+def _pool(subject: Subject, node: int | None, size_kib: int) -> PagePool:
+    pool = subject.host.node_by_id[node or 0].pool(size_kib)
+    if pool is None:
+        raise Unknown("the host's description has no huge page pools")
+    return pool
+
+
+@rule("hugepages-impossible", "error", "memory")
+def hugepages_impossible(subject: Subject) -> Iterator[Fault]:
+    """No setting gives a guest pages of a size, or on a node, that the host does not have."""
+    possible = _possible_needs(subject)
+    for need in subject.guests.pages(subject.guests.domains):
+        if need not in possible:
+            yield Fault(
+                f"Guests need {format_size(need.size_kib)} pages on node {need.node}, which this host cannot have.",
+                "Plan the guests for this host with vmtune retune.",
+            )
+
+
+@rule("hugepages-short", "error", "memory")
+def hugepages_short(subject: Subject) -> Iterator[Fault]:
+    """A guest starts only if the node that its memory is bound to has enough free huge pages."""
+    running = subject.guests.pages(domain for domain in subject.guests.domains if domain.live)
+    held = {(need.node, need.size_kib): need.count for need in running}
+    lacking = []
+    for need in _possible_needs(subject):
+        pool = _pool(subject, need.node, need.size_kib)
+        own = min(held.get((need.node, need.size_kib), 0), pool.total - free_pages(pool))
+        available = free_pages(pool) + own
+        target = pool.total + max(0, need.count - available)
+        lacking.append(PageNeed(need.node, need.size_kib, need.count - own))
+        path = pool_path(need.node, need.size_kib)
+        yield Advice(
+            f"Node {need.node} has {available} pages of {format_size(need.size_kib)}, and guests need {need.count}.",
+            f"Reserve them:\necho {target} > {path}",
+            changes=(PoolSize(path, str(target)),),
+            followed=available >= need.count,
+        )
+    yield Advice("", "", boot_arguments=tuple(boot_arguments(subject.host, lacking)), followed=True)
+
+
+@rule("hugepages-uneven", "warning", "memory")
+def hugepages_uneven(subject: Subject) -> Iterator[Fault]:
+    """A total such as hugepages=60 may be split 29 and 31, so a guest with equal cells does not fit."""
+    nodes = subject.host.memory_nodes
+    for size in subject.host.hugepage_sizes_kib or ():
+        totals = {node: _pool(subject, node, size).total for node in nodes}
+        needs = {need.node: need.count for need in _possible_needs(subject) if need.size_kib == size}
+        meant = needs and all(totals.get(node or 0, 0) >= count for node, count in needs.items())
+        if len(set(totals.values())) > 1 and not meant:
+            listing = ", ".join(f"{count} on node {node}" for node, count in totals.items())
+            per_node = ",".join(f"{node}:{needs.get(node, max(totals.values()))}" for node in nodes)
+            yield Fault(
+                f"The pools of {format_size(size)} pages differ: {listing}.",
+                f"Reserve per node at boot: hugepagesz={size_argument(size)} hugepages={per_node}",
+            )
+
+
+@rule("hugepages-unused", "note", "memory")
+def hugepages_unused(subject: Subject) -> Iterator[Fault]:
+    """Reserved pages are lost to everything else, whether a guest takes them or not."""
+    used = {need.size_kib for need in _possible_needs(subject)}
+    for size in (subject.host.hugepage_sizes_kib or ()) if subject.guests.domains else ():
+        free = sum(free_pages(_pool(subject, node.id, size)) for node in subject.host.nodes)
+        if free and size not in used:
+            yield Fault(
+                f"{format_size(free * size)} lie free in {format_size(size)} pages, which none of these guests uses.",
+                f"Use them with --hugepages {size_argument(size)}, or release them if nothing else needs them.",
+            )
+
+
+@rule("hugetlbfs-missing", "error", "memory")
+def hugetlbfs_missing(subject: Subject) -> Iterator[Fault]:
+    """libvirt needs a hugetlbfs mount for each page size, and distributions mount only the default size."""
+    from_files = subject.guests.pages(domain for domain in subject.guests.domains if domain.backing.source != "memfd")
+    for size in sorted({need.size_kib for need in from_files} & {need.size_kib for need in _possible_needs(subject)}):
+        if subject.host.hugetlbfs_kib is None:
+            raise Unknown("the host's description has no mounts")
+        folder, word = mount_point(size), size_argument(size)
+        mounted = size in subject.host.hugetlbfs_kib
+        if not mounted or (subject.files and f" {folder} " in subject.text("/proc/mounts")):
+            yield Advice(
+                f"No hugetlbfs is mounted for {format_size(size)} pages.",
+                "Mount one, and then restart the libvirt daemon, which looks for mounts only as it starts:\n"
+                f"mkdir -p {folder} && mount -t hugetlbfs -o pagesize={word} hugetlbfs {folder}",
+                changes=(Mount(folder, word),),
+                followed=mounted,
+            )
+
+
+@rule("thp-off", "warning", "memory")
+def thp_off(subject: Subject) -> Iterator[Fault]:
+    """On small pages, each TLB miss in a guest walks two sets of page tables to their full depth."""
+    relying = [domain for domain in subject.guests.on_plain_memory if not domain.shared_memory]
+    if relying:
+        current = subject.setting(THP)
+        wanted = "always" if current == "always" else "madvise"
+        yield Advice(
+            f"Transparent huge pages are off, and there are no reserved pages behind {names(relying)}.",
+            f"QEMU asks for them, so madvise is enough:\necho madvise > {THP}",
+            changes=(Write(THP, wanted),),
+            boot_arguments=(f"transparent_hugepage={wanted}",),
+            followed=current != "never",
+        )

@@ -1,0 +1,139 @@
+"""Keeping the host's own work off the guests' cores."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.audit.demands import names
+from vmtune.checks.audit.interrupts import read_interrupts, some
+from vmtune.checks.audit.subject import Advice, Subject
+from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.common.idsets import format_ids, parse_ids, parse_mask
+from vmtune.errors import InputError
+from vmtune.host.kernel_settings import kernel_arguments, kernel_cpu_list
+from vmtune.host.model import UNLIMITED
+from vmtune.virt.host_changes import Affinity, Write
+
+RT_RUNTIME = "/proc/sys/kernel/sched_rt_runtime_us"
+CAP_SYS_NICE = 23
+
+
+def _boot_list(subject: Subject, name: str, given: tuple[int, ...] | None, flags: str = "") -> Iterator[Fault]:
+    wanted = subject.guests.latency_cpus
+    if not wanted or not subject.guests.housekeeping_cpus:
+        return
+    if given is None:
+        raise Unknown("the host's description has no kernel command line")
+    argument = f"{name}={flags}{format_ids(wanted.union(given))}"
+    yield Advice(
+        f"{name} leaves out latency-critical CPUs {format_ids(wanted.difference(given))}.",
+        f"Boot with {argument}",
+        boot_arguments=(argument,),
+        followed=wanted <= set(given),
+    )
+
+
+@rule("isolcpus", "warning", "isolation")
+def isolcpus(subject: Subject) -> Iterator[Fault]:
+    """The scheduler puts host tasks on any CPU that is not isolated, where they interrupt the vCPU."""
+    return _boot_list(subject, "isolcpus", subject.host.isolated, "managed_irq,domain,")
+
+
+@rule("nohz-full", "warning", "isolation")
+def nohz_full(subject: Subject) -> Iterator[Fault]:
+    """The host's tick takes the vCPU out of its guest up to a thousand times a second."""
+    return _boot_list(subject, "nohz_full", subject.host.nohz_full)
+
+
+@rule("rcu-nocbs", "warning", "isolation")
+def rcu_nocbs(subject: Subject) -> Iterator[Fault]:
+    """RCU callbacks run in bursts on the CPU that queued them, unless they are offloaded."""
+    if not subject.guests.latency_cpus:
+        return
+    listed = ",".join(kernel_arguments(subject.text("/proc/cmdline"), "rcu_nocbs"))
+    offloaded = kernel_cpu_list(listed, subject.host).union(subject.host.nohz_full or ())  # nohz_full implies it
+    yield from _boot_list(subject, "rcu_nocbs", tuple(offloaded))
+
+
+@rule("irq-on-guest-cores", "warning", "isolation")
+def irq_on_guest_cores(subject: Subject) -> Iterator[Fault]:
+    """Each host interrupt on a guest's core forces an exit and evicts the guest's cache lines."""
+    guest_cpus, spare = subject.guests.dedicated_cpus, subject.guests.housekeeping_cpus
+    if not guest_cpus or not spare:
+        return
+    # A passed-through device's interrupts are the guest's own. x86 cannot move IRQ 0, which fires only at boot.
+    movable = [i for i in read_interrupts(subject) if i.number and not i.managed and not i.name.startswith("vfio-")]
+    straying = [irq for irq in movable if irq.mask & guest_cpus]
+    reached = guest_cpus & frozenset().union(*(irq.mask for irq in straying))
+    yield Advice(
+        f"Interrupts may fire on guest CPUs {format_ids(reached)}: {some(straying)}.",
+        f"Move them with audit --apply, and boot with irqaffinity={format_ids(spare)}",
+        changes=tuple(
+            Affinity(f"/proc/irq/{irq.number}/smp_affinity_list", format_ids(irq.mask & spare or spare), optional=True)
+            for irq in straying
+        ),
+        boot_arguments=(f"irqaffinity={format_ids(spare)}",),
+        followed=not straying,
+    )
+
+
+def _banned_by_irqbalance(subject: Subject) -> frozenset[int]:
+    files = ("etc/sysconfig/irqbalance", "etc/default/irqbalance", "etc/irqbalance.env")
+    lines = (line.strip().partition("=") for file in files for line in (subject.tree.read(file) or "").splitlines())
+    settings = {name: value.strip("\"' ") for name, _, value in lines}
+    try:
+        if settings.get("IRQBALANCE_BANNED_CPULIST"):
+            return parse_ids(settings["IRQBALANCE_BANNED_CPULIST"])
+        if settings.get("IRQBALANCE_BANNED_CPUS"):
+            return parse_mask(settings["IRQBALANCE_BANNED_CPUS"])
+    except InputError as error:
+        raise Unknown(f"irqbalance's settings are unreadable: {error.message}") from None
+    return frozenset((*(subject.host.unbalanced or ()), *(subject.host.nohz_full or ())))
+
+
+@rule("irqbalance", "warning", "isolation")
+def irqbalance(subject: Subject) -> Iterator[Fault]:
+    """irqbalance moves interrupts back onto every CPU that it is not told to leave alone."""
+    guest_cpus = subject.guests.dedicated_cpus
+    if guest_cpus and subject.guests.housekeeping_cpus and "irqbalance" in subject.processes:
+        banned = _banned_by_irqbalance(subject)
+        if guest_cpus - banned:
+            yield Fault(
+                f"irqbalance may use guest CPUs {format_ids(guest_cpus - banned)}.",
+                "Put this in /etc/sysconfig/irqbalance or /etc/default/irqbalance, and restart it:\n"
+                f"IRQBALANCE_BANNED_CPULIST={format_ids(guest_cpus | banned)}",
+            )
+
+
+@rule("rt-throttling", "warning", "isolation")
+def rt_throttling(subject: Subject) -> Iterator[Fault]:
+    """The kernel stops real-time threads for a share of every period, however idle the rest of the host is."""
+    if not subject.guests.realtime:
+        return
+    runtime, period = subject.host.rt_runtime_us, subject.host.rt_period_us or 1_000_000
+    if runtime is None:
+        raise Unknown("the host's description does not say whether it throttles real-time tasks")
+    yield Advice(
+        f"The real-time vCPUs of {names(subject.guests.realtime)} stall for {(period - runtime) // 1000} ms "
+        f"in every {period // 1000} ms.",
+        f"Once they are on isolated cores, lift the limit:\necho -1 > {RT_RUNTIME}",
+        changes=(Write(RT_RUNTIME, "-1"),),
+        followed=runtime == UNLIMITED or runtime >= period,
+    )
+
+
+@rule("rt-priority-limit", "error", "isolation")
+def rt_priority_limit(subject: Subject) -> Iterator[Fault]:
+    """libvirt can make vCPUs real-time only as root, or up to its limit on real-time priority."""
+    if not subject.guests.realtime:
+        return
+    needed = max(entry.priority or 1 for domain in subject.guests.realtime for entry in domain.schedulers)
+    process = subject.processes.get("virtqemud") or subject.processes.get("libvirtd") or "self"
+    status = dict(line.partition(":")[::2] for line in subject.text(f"/proc/{process}/status").splitlines())
+    if CAP_SYS_NICE in parse_mask(status.get("CapEff", "0")):
+        return
+    for line in subject.text(f"/proc/{process}/limits").splitlines():
+        limit = line.removeprefix("Max realtime priority").split()[:1]
+        if limit and limit[0].isdecimal() and int(limit[0]) < needed:
+            yield Fault(
+                f"Guests need real-time priority {needed}, and libvirt's limit is {limit[0]}.",
+                "Use qemu:///system, or raise rtprio for this user in /etc/security/limits.conf.",
+            )

@@ -1,0 +1,68 @@
+"""What an audit rule looks at, and what it answers with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from vmtune.checks.audit.demands import Demands
+from vmtune.checks.finding import Fault, Unknown
+from vmtune.host.filetree import FileTree
+from vmtune.host.model import Host
+from vmtune.virt.host_changes import Change, selected
+
+
+@dataclass(frozen=True)
+class Advice(Fault):
+    """A fault with the means to mend it.
+
+    Advice that is already `followed` is no finding, but the lasting forms keep it: the setting may not survive a boot.
+    """
+
+    changes: tuple[Change, ...] = ()
+    boot_arguments: tuple[str, ...] = ()
+    followed: bool = False
+
+
+@dataclass(frozen=True)
+class Subject:
+    guests: Demands
+    files: FileTree | None  # None where the host's description is not a copy of /sys and /proc
+
+    @property
+    def host(self) -> Host:
+        return self.guests.host
+
+    @property
+    def tree(self) -> FileTree:
+        if self.files is None:
+            raise Unknown("this takes the live host, or a capture of its /sys and /proc")
+        return self.files
+
+    def optional(self, path: str) -> str | None:
+        """The value in force in a file, if there is such a file."""
+        text = self.tree.read(path)
+        return None if text is None else selected(text)
+
+    def setting(self, path: str) -> str:
+        value = self.optional(path)
+        if value is None:
+            raise Unknown(f"the host has no {path}")
+        return value
+
+    def text(self, path: str) -> str:
+        text = self.tree.read(path)
+        if text is None:
+            raise Unknown(f"the host has no {path}")
+        return text
+
+    @cached_property
+    def processes(self) -> dict[str, int | None]:
+        """The id of a process of each name. A sosreport's `ps` gives the names alone."""
+        named = {self.optional(f"/proc/{pid}/comm"): pid for pid in self.tree.numbered("proc", "")}
+        found: dict[str, int | None] = {name: pid for name, pid in named.items() if name}
+        commands = (
+            line.split(None, 10)[-1].split()[0] for line in (self.tree.read("ps") or "").splitlines() if line.strip()
+        )
+        found = dict.fromkeys(command.rpartition("/")[2] for command in commands) | found
+        if not found:
+            raise Unknown("the capture has no list of processes")
+        return found
