@@ -16,6 +16,14 @@ install_missing_packages() {
     install_packages "${packages[@]}"
 }
 
+# Debian's QEMU driver does not load for root without this account. The package that makes it also starts a daemon.
+has_qemu_account() { [ "$(id -u)" != 0 ] || [ "$(package_manager)" != apt ] || getent passwd libvirt-qemu >/dev/null; }
+
+add_qemu_account() {
+    PATH=$PATH:/usr/sbin useradd --system --user-group --no-create-home --home-dir /var/lib/libvirt \
+        --shell /usr/sbin/nologin libvirt-qemu
+}
+
 # The path is part of it, since a virtual environment cannot be moved.
 venv_fingerprint() { { echo "$PROJECT" && cat "$PROJECT"/setup.{cfg,py}; } | cksum; }
 
@@ -69,6 +77,7 @@ set_up() {
 
     mapfile -t packages < <(missing_packages run "$purpose")
     [ ${#packages[@]} = 0 ] || missing install_missing_packages "system packages: ${packages[*]}"
+    has_qemu_account || missing add_qemu_account "the system account libvirt-qemu, which libvirt expects"
     if ! has_venv "$purpose"; then
         find_python >/dev/null || missing install_python "Python 3.11 or later, with venv and headers"
         missing make_venv "a virtual environment in $VENV"
