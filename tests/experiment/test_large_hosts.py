@@ -1,0 +1,80 @@
+"""Which CPUs and cases each side gets, on hosts larger than the one that runs the tests."""
+
+from collections import Counter
+
+import pytest
+
+from vmtune.domain.reader import parse_domain
+from vmtune.domain.writer import render_domain
+from vmtune.host.sources import read_host
+from vmtune.measure.benchmarks.case import SideMap
+from vmtune.measure.benchmarks.machine import Machine
+from vmtune.measure.schedule import host_schedule, plan_schedule, with_equal_work
+from vmtune.measure.seating import seat_guest
+from vmtune.measure.specs import parse_specs
+from vmtune.plan.loading import load_profile
+from vmtune.plan.model import Occupancy
+from vmtune.plan.planner import plan_guests
+from vmtune.plan.target import Target
+from vmtune.plan.variants import load_variant, plan_variant
+
+HOST = read_host("example:epyc-2s")
+
+
+def seats(variant=None, name="one-large-vm", **overrides):
+    profile = load_profile(name, overrides)
+    layout = plan_guests(HOST, profile)
+    if variant:
+        layout = plan_variant(HOST, profile, layout, load_variant(variant).overrides, Target(), Occupancy())
+    taken = Counter()
+    return [seat_guest(HOST, parse_domain(render_domain(plan), "x"), plan.host_cpus, taken) for plan in layout.guests]
+
+
+def schedule(spec, side):
+    return plan_schedule(parse_specs([spec]).requests, [Machine(HOST, tuple(seat.cpus)) for seat in side])
+
+
+def test_the_host_runs_on_the_cpus_under_the_vcpus():
+    (seat,) = seats()
+    (case,) = schedule("stream:threads=2,cpu_node=1,memory_node=0", [seat]).cases()
+    pins = plan_guests(HOST, load_profile("one-large-vm")).guests[0].pinning.vcpus
+    on_host, in_guest = (dict(word.split("=") for word in case.argv(names)[1:]) for names in (SideMap(), seat))
+    assert ",".join(str(pins[int(vcpu)][0]) for vcpu in in_guest.pop("cpus").split(",")) == on_host.pop("cpus")
+    assert in_guest == on_host
+
+
+@pytest.mark.parametrize("variant", ["untuned", "no-topology", "no-pin", "no-cells", "remote-memory"])
+def test_every_rung_of_the_ladder_stands_for_the_same_cpus(variant):
+    assert seats(variant)[0].cpus == seats()[0].cpus
+
+
+def test_memory_is_bound_only_where_the_guest_has_the_cell():
+    assert seats()[0].nodes == {0: 0, 1: 1}
+    assert seats("remote-memory")[0].nodes == {1: 0, 0: 1}
+    assert seats("untuned")[0].nodes == {}
+
+
+def test_four_guests_sum_to_the_case_that_one_large_guest_runs():
+    four, one = schedule("stream", seats(count=4, vcpus=8)), schedule("stream", seats(vcpus=32))
+    assert [len(step.tasks) for step in four.steps] == [1, 1, 1, 1, 4]
+    assert four.steps[-1].total == one.cases()[0].params == {"threads": 32}
+    assert [step.name for step in host_schedule([four, one]).steps].count("stream:threads=32") == 1
+
+
+def test_work_that_does_not_divide_is_summed_against_as_many_copies_on_the_host():
+    four = schedule("pubsub", seats(count=4, vcpus=8))
+    assert four.steps[-1].total["copies"] == 4
+    assert host_schedule([four]).steps == four.steps
+
+
+def test_guests_that_share_a_pool_are_spread_over_it():
+    side = seats(name="oversubscribed", count=8, vcpus=4, cpus="8-15")
+    assert [len(seat.cpus) for seat in side] == [4] * 8
+    assert len(set(Counter(cpu for seat in side for cpu in seat.cpus).values())) == 1
+
+
+def test_sides_under_different_caches_get_the_same_arrays():
+    sides = [schedule("stream:threads=8", seats(vcpus=vcpus)) for vcpus in (8, 64)]
+    sizes = [each.cases()[0].arguments["size"] for each in sides]
+    assert sizes[0] < sizes[1]
+    assert [each.cases()[0].arguments["size"] for each in with_equal_work(sides)] == [sizes[1]] * 2
