@@ -1,0 +1,26 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import build_with_faults, installed
+from vmtune.measure.benchmarks.case import Disk
+from vmtune.measure.benchmarks.disk import provide_disk
+
+
+@pytest.fixture(scope="session")
+def program():
+    return installed()
+
+
+@pytest.fixture(scope="session")
+def faulty(tmp_path_factory):
+    wrapped = ("region_map", "team_barrier", "team_run", "report_metric", "sleep_until", "syscall")
+    return build_with_faults(tmp_path_factory.mktemp("faulty"), Path(__file__).with_name("faults.c"), *wrapped)
+
+
+@pytest.fixture
+def disk():
+    """A stamped file of 1 MiB. pytest's own folder may be in memory."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield provide_disk(Disk(None, 1024), Path(folder))
