@@ -18,7 +18,7 @@ from lxml.etree import tostring
 
 from vmtune.virt.connection import Connection, libvirt_errors, libvirt_module
 from vmtune.virt.embedded import embedded_root
-from vmtune.virt.processes import PROC, stat_fields
+from vmtune.virt.processes import PROC, read_stat
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,6 @@ Place = Callable[[BinaryIO], Path]
 _SYSTEM_FOLDER = "/var/lib/libvirt/boot"  # SELinux and AppArmor let QEMU read kernels here
 _SESSION_FOLDER = "/var/tmp"
 _CHUNK = 256_000  # just under the largest stream message of older daemons
-_START_TIME = 22
 _HINT = (
     "The daemon needs its storage driver (libvirt-daemon-driver-storage-core and virtstoraged.socket with dnf), "
     "and free space for a pool."
@@ -132,6 +131,6 @@ def _pool_uuid(name: str) -> str:
 
 def _start_time(pid: int) -> str | None:
     try:
-        return stat_fields(PROC / str(pid))[_START_TIME]
+        return str(read_stat(PROC / str(pid)).started)
     except OSError:
         return None

@@ -105,7 +105,7 @@ def _temporary_folders() -> list[str]:
 def _start_watchdog(root: Path) -> None:
     """Its standard input ends when this process does, however that happens."""
     process = subprocess.Popen(
-        [sys.executable, "-m", watchdog.__name__, root],
+        [sys.executable, "-m", watchdog.__name__, root, str(os.getpid())],
         cwd=Path(watchdog.__file__).parents[2],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,

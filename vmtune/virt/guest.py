@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -12,6 +12,7 @@ from uuid import uuid4
 from vmtune.common.text import excerpt, printable
 from vmtune.common.units import format_duration
 from vmtune.errors import RunFailure
+from vmtune.host.model import Host
 from vmtune.virt.adapt.conversion import NAME_PREFIX, bootable_xml
 from vmtune.virt.adapt.devices import AGENT_PORT, CONSOLE_PORT
 from vmtune.virt.connection import Connection, libvirt_module
@@ -19,6 +20,7 @@ from vmtune.virt.failures import run_failure, start_failure
 from vmtune.virt.model import GUEST_SCRATCH, Completed, GuestView, LabDomain
 from vmtune.virt.ports import Port
 from vmtune.virt.protocol import Awake, Error, Ready, Result, decode_reply, encode_request, output_text
+from vmtune.virt.reaper import adopting_qemu
 
 MAX_CONSOLE_BYTES = 64 * 1024
 MAX_REPLY_BYTES = 48 * 2**20  # the agent's 16 MiB of output, escaped
@@ -34,9 +36,13 @@ class Guest:
     seen: GuestView
     """Set once the guest has booted."""
 
-    def __init__(self, connection: Connection, prepared: LabDomain, handle: Any, cleanup: ExitStack) -> None:
+    def __init__(
+        self, connection: Connection, host: Host, prepared: LabDomain, handle: Any, cleanup: ExitStack
+    ) -> None:
         self.connection = connection
+        self.host = host
         self.prepared = prepared
+        self.booted = False
         self.handle = handle
         self.name: str = handle.name()
         self.uuid: str = handle.UUIDString()
@@ -62,6 +68,7 @@ class Guest:
         self._send(hello)
         threading.Thread(target=self._keep_alive, args=(silence_seconds / 4,), daemon=True).start()
         self.seen = self._expect(Ready, seconds, "booting").view
+        self.booted = True
 
     def run(
         self, argv: Sequence[str], timeout: float, cwd: str | Path | None = None, env: Mapping[str, str] | None = None
@@ -143,7 +150,9 @@ class Guest:
 
 
 @contextmanager
-def paused_guest(connection: Connection, prepared: LabDomain, kernel: Path, initramfs: Path) -> Iterator[Guest]:
+def paused_guest(
+    connection: Connection, host: Host, prepared: LabDomain, kernel: Path, initramfs: Path
+) -> Iterator[Guest]:
     """A transient domain under a fresh name and UUID, by which alone it is destroyed."""
     libvirt, uuid = libvirt_module(), uuid4()
     xml = bootable_xml(prepared.domain, f"{NAME_PREFIX}-{uuid.hex[:8]}", str(uuid), kernel, initramfs)
@@ -151,7 +160,9 @@ def paused_guest(connection: Connection, prepared: LabDomain, kernel: Path, init
     with ExitStack() as cleanup:
         cleanup.callback(_destroy, connection, str(uuid))  # first, as an interrupt can land just after the start
         try:
-            guest = Guest(connection, prepared, connection.handle.createXML(xml, flags), cleanup)
+            with adopting_qemu() if connection.embedded else nullcontext():
+                handle = connection.handle.createXML(xml, flags)
+            guest = Guest(connection, host, prepared, handle, cleanup)
         except libvirt.libvirtError as error:
             raise start_failure(prepared.domain.source, str(error)) from error
         yield guest

@@ -117,7 +117,7 @@ class Lab:
             guests = []
             for prepared, (_, request) in zip(self._prepare_all(wanted, emulated), wanted, strict=True):
                 files = self._placed_kernel(prepared.domain.uefi), self._placed_initramfs(request.payload)
-                guests.append(stack.enter_context(paused_guest(self.connection, prepared, *files)))
+                guests.append(stack.enter_context(paused_guest(self.connection, self._topology, prepared, *files)))
             yield guests
 
     def _wake(self, guests: Sequence[Guest], requests: Sequence[BootRequest], seconds: float) -> None:

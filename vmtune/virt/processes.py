@@ -1,4 +1,4 @@
-"""The QEMU processes on this machine, whoever started them, as /proc shows them."""
+"""Processes and threads as /proc shows them, and the QEMUs among them, whoever started those."""
 
 import os
 import re
@@ -7,8 +7,42 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from vmtune.common.idsets import parse_ids
+
 PROC = Path("/proc")
-VCPU_THREAD = re.compile(r"CPU (\d+)/(?:KVM|TCG)")
+_PF_KTHREAD = 0x200000
+_POLICIES = {0: "other", 1: "fifo", 2: "rr", 3: "batch", 5: "idle", 6: "deadline"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stat:
+    id: int
+    name: str
+    parent: int
+    session: int
+    kernel_thread: bool
+    ticks: int
+    started: int
+    last_cpu: int
+    priority: int
+    policy: str
+
+
+@dataclass(frozen=True)
+class Thread:
+    stat: Stat
+    affinity: frozenset[int]
+
+    @property
+    def vcpu(self) -> int | None:
+        """QEMU names its threads when libvirt starts it."""
+        found = re.fullmatch(r"CPU (\d+)/(?:KVM|TCG)", self.stat.name)
+        return int(found[1]) if found else None
+
+    @property
+    def iothread(self) -> int | None:
+        found = re.fullmatch(r"IO iothread(\d+)", self.stat.name)
+        return int(found[1]) if found else None
 
 
 @dataclass(frozen=True)
@@ -38,8 +72,35 @@ def qemu_processes(proc: Path = PROC) -> Iterator[Qemu]:
                 yield Qemu(pid, argv)
 
 
-def stat_fields(folder: Path) -> list[str]:
-    """A task's stat line, padded so that a field's index is its number in proc(5). The name is field 2."""
+def read_stat(folder: Path) -> Stat:
+    """`folder` is /proc/PID or /proc/PID/task/TID."""
     head, _, tail = os.fsdecode((folder / "stat").read_bytes()).rpartition(") ")
-    pid, _, name = head.partition(" (")
-    return ["", pid, name, *tail.split()]
+    number, _, name = head.partition(" (")
+    field = dict(enumerate(tail.split(), start=3))  # numbered as in proc(5)
+    return Stat(
+        id=int(number),
+        name=name,
+        parent=int(field[4]),
+        session=int(field[6]),
+        kernel_thread=bool(int(field[9]) & _PF_KTHREAD),
+        ticks=int(field[14]) + int(field[15]),
+        started=int(field[22]),
+        last_cpu=int(field[39]),
+        priority=int(field[40]),
+        policy=_POLICIES.get(int(field[41]), f"policy {field[41]}"),
+    )
+
+
+def read_threads(pid: int, proc: Path = PROC) -> list[Thread]:
+    """Threads that end while they are read are left out."""
+    threads = []
+    with suppress(OSError):
+        for task in (proc / f"{pid}/task").iterdir():
+            with suppress(OSError):
+                threads.append(Thread(read_stat(task), status_ids(task, "Cpus_allowed_list") or frozenset()))
+    return sorted(threads, key=lambda thread: thread.stat.id)
+
+
+def status_ids(folder: Path, key: str) -> frozenset[int] | None:
+    found = re.search(rf"^{key}:(.*)$", (folder / "status").read_text(errors="replace"), re.MULTILINE)
+    return parse_ids(found[1]) if found else None

@@ -1,0 +1,1 @@
+"""Is a running guest placed as its XML says?"""

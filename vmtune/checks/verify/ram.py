@@ -1,0 +1,87 @@
+"""A QEMU process's guest RAM, from smaps and numa_maps, and which block is which cell."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vmtune.common.idsets import parse_ids
+from vmtune.common.units import MIB
+from vmtune.domain.parts import Region
+from vmtune.virt.processes import Qemu
+
+_MAPPING = re.compile(
+    r"^([0-9a-f]+)-([0-9a-f]+) (\S+) .*?^KernelPageSize: +(\d+) kB.*?^VmFlags:([^\n]*)", re.MULTILINE | re.DOTALL
+)
+_POLICY = re.compile(r"[0-9a-f]+ (?:weighted )?(\w+)(?: \(many\))?(?:=[\w|]+)?(?::([\d,-]+))?")
+_ALIGNMENT_KIB = 2 * MIB
+
+
+@dataclass
+class Block:
+    """One of QEMU's RAM blocks. `policy_nodes` is None where the kernel may place it anywhere."""
+
+    start: int
+    end: int
+    page_kib: int
+    policy_nodes: frozenset[int] | None
+    kib_by_node: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def kib(self) -> int:
+        return (self.end - self.start) // 1024
+
+
+def read_blocks(process: Path) -> list[Block]:
+    """Highest first, which is the order in which they were made."""
+    numa_maps = process / "numa_maps"
+    lines = numa_maps.read_text(errors="replace").splitlines() if numa_maps.exists() else []
+    placement = {int(line.partition(" ")[0], 16): line for line in lines}
+    blocks: list[Block] = []
+    for start, end, page_kib in _ram_mappings((process / "smaps").read_text(errors="replace")):
+        line = placement.get(start, "")
+        # QEMU puts a guard page after each block, so mappings that touch are parts of one.
+        if not blocks or blocks[-1].end != start:
+            policy = _POLICY.match(line)
+            blocks.append(Block(start, end, page_kib, parse_ids(policy[2]) if policy and policy[2] else None))
+        blocks[-1].end = end
+        blocks[-1].kib_by_node.update(
+            {int(n): int(pages) * page_kib for n, pages in re.findall(r" N(\d+)=(\d+)", line)}
+        )
+    return blocks[::-1]
+
+
+def _ram_mappings(smaps: str) -> Iterator[tuple[int, int, int]]:
+    """QEMU marks RAM, and nothing else, as not to be copied by a fork."""
+    for start, end, permissions, page_kib, flags in _MAPPING.findall(smaps):
+        if permissions.startswith("rw-") and "dc" in flags.split():
+            yield int(start, 16), int(end, 16), int(page_kib)
+
+
+def match_blocks(regions: Sequence[Region], blocks: Sequence[Block], qemu: Qemu) -> list[tuple[Region, Block | None]]:
+    """/proc does not name the blocks. Those of one size are told apart by the nodes that QEMU was given for each."""
+    unclaimed = list(blocks)
+    matched: dict[int, Block] = {}
+    for exact in (True, False):
+        for index, region in enumerate(regions):
+            fitting = [block for block in unclaimed if 0 <= block.kib - region.memory_kib < _ALIGNMENT_KIB]
+            if exact:
+                fitting = [block for block in fitting if block.policy_nodes == _nodes_given(qemu, region)]
+            if fitting and index not in matched:
+                matched[index] = min(fitting, key=lambda block: not _same_kind_of_page(region, block))
+                unclaimed.remove(matched[index])
+    return [(region, matched.get(index)) for index, region in enumerate(regions)]
+
+
+def _same_kind_of_page(region: Region, block: Block) -> bool:
+    return (region.page is None) == (block.page_kib < _ALIGNMENT_KIB)
+
+
+def _nodes_given(qemu: Qemu, region: Region) -> frozenset[int] | None:
+    """From the backend's argument, which libvirt writes as JSON or, before 7.2, as key=value."""
+    backend = re.compile(rf'(?:"id":"|\bid=)ram-node{region.cell}\b')
+    for word in qemu.argv:
+        if backend.search(word) and (lists := re.findall(r'host-nodes(?:":\[|=)(\d(?:[\d,-]*\d)?)', word)):
+            return parse_ids(",".join(lists))
+    return region.binding.nodes if region.binding else None

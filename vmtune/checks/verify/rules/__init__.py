@@ -1,0 +1,1 @@
+"""The rules of verify. Each takes a RunningGuest."""

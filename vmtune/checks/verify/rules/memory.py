@@ -1,0 +1,80 @@
+"""Where the guest's memory really is, and on which pages."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.checks.verify.ram import Block
+from vmtune.checks.verify.running import RunningGuest
+from vmtune.common.idsets import format_ids
+from vmtune.common.units import MIB, format_size
+from vmtune.domain.parts import Region
+
+_RESTART = "Restart the guest from this XML."
+_LEAST_HUGE_PAGE_KIB = MIB
+
+
+@rule("memory-missing", "error", "memory")
+def missing_memory(guest: RunningGuest) -> Iterator[Fault]:
+    """A guest whose RAM has other sizes than its XML gives was not started from that XML."""
+    lacking = [region for region, block in guest.ram if block is None]
+    plain = all(region.binding is None and region.page is None for region in lacking)
+    if lacking and plain and any(block.kib == guest.domain.boot_memory_kib for block in guest.blocks):
+        raise Unknown("QEMU keeps all cells in one block, as it does for old machine types")
+    for region in lacking:
+        largest = max((block.kib for block in guest.blocks), default=0)
+        yield guest.fault(
+            f"QEMU has no RAM of {format_size(region.memory_kib)} for {_name(region)}; "
+            f"its largest block is {format_size(largest)}",
+            _RESTART,
+            region.line,
+        )
+
+
+@rule("memory-node", "error", "memory")
+def memory_node(guest: RunningGuest) -> Iterator[Fault]:
+    """Memory on another node than its vCPUs is slower on every access, and the guest cannot tell."""
+    for region, block in _found(guest):
+        if region.binding is None:
+            continue
+        if (wanted := region.binding.nodes) is None:
+            raise Unknown("numad chose the guest's nodes, so its XML names none")
+        if astray := _astray(guest, block, wanted):
+            yield guest.fault(
+                f"{_name(region)} {astray}, and its XML says node {format_ids(wanted)}",
+                f"Find what moved it (migratepages, numad, a cpuset). {_RESTART}",
+                region.binding.line,
+                "warning" if region.binding.mode == "preferred" else None,
+            )
+
+
+@rule("page-size", "error", "memory")
+def page_size(guest: RunningGuest) -> Iterator[Fault]:
+    """Under nested paging a TLB miss costs several times more, so the page size is much of the tuning."""
+    for region, block in _found(guest):
+        wanted = region.page.kib if region.page else None
+        huge = block.page_kib >= _LEAST_HUGE_PAGE_KIB
+        if block.page_kib != wanted and (wanted or huge != bool(region.page)):
+            asked = f"{format_size(wanted)} pages" if wanted else "huge pages" if region.page else "no huge pages"
+            yield guest.fault(
+                f"{_name(region)} is on pages of {format_size(block.page_kib)}, and its XML asks for {asked}",
+                f"Check the pools with vmtune audit. {_RESTART}",
+                region.page.line if region.page else region.line,
+            )
+
+
+def _found(guest: RunningGuest) -> list[tuple[Region, Block]]:
+    return [(region, block) for region, block in guest.ram if block]
+
+
+def _astray(guest: RunningGuest, block: Block, wanted: frozenset[int]) -> str | None:
+    """Pages already in the wrong place come first, then where the pages not yet touched would go."""
+    if outside := {node: kib for node, kib in block.kib_by_node.items() if kib and node not in wanted}:
+        return f"has {format_size(sum(outside.values()))} on node {format_ids(outside)}"
+    open_to = block.policy_nodes or guest.allowed_nodes
+    if open_to <= wanted:
+        return None
+    return f"is bound to node {format_ids(open_to)}" if block.policy_nodes else f"may go to node {format_ids(open_to)}"
+
+
+def _name(region: Region) -> str:
+    return "the guest's memory" if region.cell is None else f"the memory of cell {region.cell}"

@@ -1,0 +1,102 @@
+"""The topology that the guest's own kernel sees."""
+
+from collections.abc import Iterable, Iterator
+
+from vmtune.checks.finding import Fault, Severity, rule
+from vmtune.checks.verify.running import RunningGuest
+from vmtune.common.idsets import format_ids, parse_ids
+from vmtune.errors import InputError
+
+_SHOWN = 4
+Groups = set[frozenset[int]]
+
+
+@rule("seen-vcpus", "error", "guest")
+def seen_vcpus(guest: RunningGuest) -> Iterator[Fault]:
+    """A vCPU that the guest cannot bring online does no work, and its core is lost to the host."""
+    if (count := len(guest.seen.cpus)) != len(guest.domain.online_vcpus):
+        yield guest.fault(
+            f"the guest has {count} CPUs online, and its XML gives it {len(guest.domain.online_vcpus)}",
+            "Check its kernel arguments (nosmt, maxcpus); with many vCPUs, add an IOMMU with intremap and eim.",
+        )
+
+
+@rule("seen-topology", "error", "guest")
+def seen_topology(guest: RunningGuest) -> Iterator[Fault]:
+    """The guest's scheduler can only spare siblings and share caches that it knows of."""
+    cpus, shape = guest.seen.cpus, guest.domain.topology
+    if shape is None or len(cpus) != len(guest.domain.online_vcpus):
+        return
+    die = shape.clusters * shape.cores * shape.threads
+    sockets = {frozenset(cpu.id for cpu in cpus if cpu.socket == each) for each in {cpu.socket for cpu in cpus}}
+    yield from _differences(guest, "sockets", sockets, _runs(guest, die * shape.dies), "Check <topology>.")
+    yield from _differences(
+        guest,
+        "cores",
+        _groups(cpu.siblings for cpu in cpus),
+        _runs(guest, shape.threads),
+        "On AMD, add <feature policy='require' name='topoext'/> to <cpu>.",
+    )
+    if guest.domain.cpu.cache_mode in ("emulate", "passthrough"):
+        yield from _differences(
+            guest,
+            "L3 caches",
+            _groups(cpu.l3 for cpu in cpus),
+            _runs(guest, die),
+            "Use <cache level='3' mode='emulate'/> with one die for each L3, and topoext on AMD.",
+            # The host's own figure for the sharers of a cache comes through, and the guest can only approximate it.
+            "warning" if guest.domain.cpu.cache_mode == "passthrough" else None,
+        )
+
+
+@rule("seen-cells", "error", "guest")
+def seen_cells(guest: RunningGuest) -> Iterator[Fault]:
+    """The guest keeps memory beside the threads that use it only if it knows its cells and their distances."""
+    seen = {_ids(cell.cpus): cell for cell in guest.seen.cells}
+    wanted = {cell.vcpus & guest.domain.online_vcpus: cell for cell in guest.domain.cells}
+    if len(wanted) < 2 or len(guest.seen.cpus) != len(guest.domain.online_vcpus):
+        return
+    fix = "Use a kernel with NUMA support, without numa=off."
+    if set(seen) != set(wanted):
+        yield from _differences(guest, "cells", set(seen), set(wanted), fix)
+        return
+    # The guest numbers its nodes for itself.
+    numbers = {cell.id: seen[vcpus].id for vcpus, cell in wanted.items() if vcpus}
+    for vcpus, cell in wanted.items():
+        row = dict(enumerate(seen[vcpus].distances))
+        for other, distance in cell.distances.items() if vcpus else ():
+            if other in numbers and (found := row.get(numbers[other])) != distance:
+                yield guest.fault(
+                    f"the guest sees a distance of {found} from cell {cell.id} to {other}, and its XML says {distance}",
+                    fix,
+                )
+
+
+def _differences(
+    guest: RunningGuest, what: str, seen: Groups, wanted: Groups, fix: str, severity: Severity | None = None
+) -> Iterator[Fault]:
+    if seen != wanted:
+        message = f"the guest sees {what} of CPUs {_listed(seen)}, and its XML says {_listed(wanted)}"
+        yield guest.fault(message, fix, severity=severity)
+
+
+def _runs(guest: RunningGuest, size: int) -> Groups:
+    count = len(guest.domain.online_vcpus)
+    return {frozenset(range(start, min(start + size, count))) for start in range(0, count, size)}
+
+
+def _groups(lists: Iterable[str]) -> Groups:
+    return {_ids(text) for text in lists}
+
+
+def _ids(text: str) -> frozenset[int]:
+    """What a guest says is untrusted: an unreadable list is an empty one, which matches nothing."""
+    try:
+        return parse_ids(text)
+    except InputError:
+        return frozenset()
+
+
+def _listed(groups: Groups) -> str:
+    shown = [f"[{format_ids(group)}]" for group in sorted(groups, key=sorted)]
+    return " ".join(shown[:_SHOWN] + ["..."] * (len(shown) > _SHOWN)) or "none"

@@ -1,0 +1,125 @@
+"""Where the guest's threads may run, and how they are scheduled."""
+
+import shlex
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.verify.running import RunningGuest
+from vmtune.common.idsets import format_ids
+from vmtune.common.text import plural
+from vmtune.domain.parts import Scheduler
+from vmtune.virt.processes import Thread
+
+# The kernel lists these among QEMU's threads, and places them itself.
+_KERNEL_HELPERS = ("vhost-", "kvm-", "iou-")
+_RESTART = "Restart the guest from this XML, or verify the XML that it was started from."
+
+
+@rule("thread-missing", "error", "threads")
+def missing_threads(guest: RunningGuest) -> Iterator[Fault]:
+    """A guest with other vCPUs or I/O threads than its XML lists was not started from that XML."""
+    domain = guest.domain
+    for kind, tag, wanted, found in (
+        ("vCPUs", "vcpu", domain.online_vcpus, guest.vcpu_threads),
+        ("I/O threads", "iothreads", domain.iothreads, guest.io_threads),
+    ):
+        if set(wanted) != set(found):
+            message = (
+                f"the guest runs {kind} {format_ids(found) or 'none'}, and its XML has {format_ids(wanted) or 'none'}"
+            )
+            yield guest.fault(message, _RESTART, domain.line(tag))
+
+
+@rule("vcpu-affinity", "error", "threads")
+def vcpu_affinity(guest: RunningGuest) -> Iterator[Fault]:
+    """A vCPU away from its pin loses its caches, its sibling and its local memory, while the guest believes
+    that it has them."""
+    lines = {pin.id: pin.line for pin in guest.domain.pins}
+    for vcpu, thread in sorted(guest.vcpu_threads.items()):
+        wanted = guest.domain.vcpu_affinity(vcpu)
+        line = lines.get(vcpu, guest.domain.line("vcpu"))
+        if wanted is not None and not _placed(guest, thread, wanted):
+            yield guest.fault(
+                _astray(guest, f"vCPU {vcpu}", thread, wanted), _repin(guest, f"vcpupin {vcpu}", wanted), line
+            )
+        elif wanted is None and len(thread.affinity) == 1 and len(guest.host.usable) > 1:
+            yield guest.fault(
+                f"vCPU {vcpu} (thread {thread.stat.id}) is held on CPU {format_ids(thread.affinity)} without a pin",
+                "Put the pin in the XML, or find the hook or script that set it.",
+                line,
+                "warning",
+            )
+
+
+@rule("emulator-affinity", "error", "threads")
+def emulator_affinity(guest: RunningGuest) -> Iterator[Fault]:
+    """QEMU's own threads take time from whichever vCPU they land on."""
+    domain = guest.domain
+    if (wanted := domain.emulator_affinity) is None:
+        return
+    # A worker keeps the affinity of the vCPU or I/O thread that made it.
+    makers = {thread.affinity for thread in (*guest.vcpu_threads.values(), *guest.io_threads.values())}
+    strays = [
+        thread
+        for thread in guest.threads
+        if thread.vcpu is None and thread.iothread is None and not thread.stat.name.startswith(_KERNEL_HELPERS)
+        if not _placed(guest, thread, wanted) and not (thread.stat.name == "worker" and thread.affinity in makers)
+    ]
+    if strays:
+        message = _astray(guest, "the emulator", strays[0], wanted)
+        more = f"; so for {plural(len(strays) - 1, 'more thread')}" if len(strays) > 1 else ""
+        yield guest.fault(
+            message + more, _repin(guest, "emulatorpin", wanted), domain.line("cputune/emulatorpin", "vcpu")
+        )
+
+
+@rule("iothread-affinity", "error", "threads")
+def iothread_affinity(guest: RunningGuest) -> Iterator[Fault]:
+    """An I/O thread polls, so away from its pin it can take a whole CPU from a vCPU."""
+    lines = {pin.id: pin.line for pin in guest.domain.iothread_pins}
+    for number, thread in sorted(guest.io_threads.items()):
+        wanted = guest.domain.iothread_affinity(number)
+        if wanted is not None and not _placed(guest, thread, wanted):
+            message = _astray(guest, f"I/O thread {number}", thread, wanted)
+            yield guest.fault(message, _repin(guest, f"iothreadpin {number}", wanted), lines.get(number))
+
+
+@rule("thread-scheduler", "error", "threads")
+def thread_scheduler(guest: RunningGuest) -> Iterator[Fault]:
+    """A real-time thread under the ordinary scheduler waits behind other work, and the reverse starves the host."""
+    main = [thread for thread in guest.threads if thread.stat.id == guest.qemu.pid]
+    for kind, label, threads in (
+        ("vcpu", "vCPU {}", guest.vcpu_threads),
+        ("iothread", "I/O thread {}", guest.io_threads),
+        ("emulator", "the emulator", dict(enumerate(main))),
+    ):
+        for number, thread in sorted(threads.items()):
+            entry = _scheduler(guest, kind, number)
+            policy, priority = (entry.policy, entry.priority or 0) if entry else ("other", 0)
+            if (thread.stat.policy, thread.stat.priority) != (policy, priority):
+                yield guest.fault(
+                    f"{label.format(number)} (thread {thread.stat.id}) is scheduled as {thread.stat.policy} "
+                    f"with priority {thread.stat.priority}, and its XML says {policy} with priority {priority}",
+                    f"Set it again:\nchrt --{policy} --pid {priority} {thread.stat.id}",
+                    entry.line if entry else None,
+                )
+
+
+def _scheduler(guest: RunningGuest, kind: str, number: int) -> Scheduler | None:
+    entries = (entry for entry in guest.domain.schedulers if entry.kind == kind)
+    return next((entry for entry in entries if kind == "emulator" or number in entry.ids), None)
+
+
+def _placed(guest: RunningGuest, thread: Thread, wanted: frozenset[int]) -> bool:
+    return thread.affinity & guest.host.online == wanted & guest.host.online
+
+
+def _astray(guest: RunningGuest, label: str, thread: Thread, wanted: frozenset[int]) -> str:
+    actual = format_ids(thread.affinity & guest.host.online)
+    return f"{label} (thread {thread.stat.id}) may run on CPUs {actual}, and its XML says {format_ids(wanted)}"
+
+
+def _repin(guest: RunningGuest, command: str, wanted: frozenset[int]) -> str:
+    verb, *number = command.split()
+    words = ["virsh", verb, guest.qemu.name, *number, format_ids(wanted), "--live"]
+    return f"Find what moved it (taskset, numad, a cpuset, CPU hotplug), and pin it again:\n{shlex.join(words)}"

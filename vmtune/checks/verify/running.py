@@ -1,0 +1,106 @@
+"""A running guest as the rules see it: its XML beside what /proc, and perhaps the guest itself, say."""
+
+import os
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from vmtune.checks.finding import Fault, Severity, Unknown
+from vmtune.checks.verify.ram import Block, match_blocks, read_blocks
+from vmtune.domain.parts import Region
+from vmtune.domain.view import Domain
+from vmtune.host.model import Host
+from vmtune.virt.model import GuestView
+from vmtune.virt.processes import PROC, Qemu, Thread, process_ids, read_threads, status_ids
+
+_WATCH_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another process's thread, and the share of a CPU that it used while it was watched."""
+
+    pid: int
+    thread: Thread
+    load: float
+
+
+@dataclass(frozen=True)
+class RunningGuest:
+    """Each property raises Unknown where the fact cannot be had."""
+
+    domain: Domain
+    host: Host
+    process: Qemu | None
+    """None for a guest on another machine."""
+    view: GuestView | None = None
+    proc: Path = PROC
+
+    def fault(self, message: str, fix: str, line: int | None = None, severity: Severity | None = None) -> Fault:
+        return Fault(message, fix, self.domain.source, line, severity)
+
+    @property
+    def qemu(self) -> Qemu:
+        if self.process is None:
+            raise Unknown("the guest's process is not in this machine's /proc")
+        return self.process
+
+    @property
+    def seen(self) -> GuestView:
+        if self.view is None:
+            raise Unknown("only a guest booted by compare reports what it sees")
+        return self.view
+
+    @cached_property
+    def threads(self) -> list[Thread]:
+        threads = read_threads(self.qemu.pid, self.proc)
+        if all(thread.vcpu is None for thread in threads):
+            raise Unknown("QEMU has no thread named for a vCPU: it has ended, or runs them all in one")
+        return threads
+
+    @cached_property
+    def vcpu_threads(self) -> dict[int, Thread]:
+        return {thread.vcpu: thread for thread in reversed(self.threads) if thread.vcpu is not None}
+
+    @cached_property
+    def io_threads(self) -> dict[int, Thread]:
+        """An I/O thread's workers can bear its name, and were made after it."""
+        by_age = sorted(self.threads, key=lambda thread: (thread.stat.started, thread.stat.id), reverse=True)
+        return {thread.iothread: thread for thread in by_age if thread.iothread is not None}
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        try:
+            return read_blocks(self.proc / str(self.qemu.pid))
+        except PermissionError:
+            raise Unknown("reading another user's memory map needs root: run verify with sudo") from None
+        except OSError:
+            raise Unknown("the guest ended while it was being checked") from None
+
+    @cached_property
+    def ram(self) -> list[tuple[Region, Block | None]]:
+        return match_blocks(self.domain.regions, self.blocks, self.qemu)
+
+    @property
+    def allowed_nodes(self) -> frozenset[int]:
+        """The nodes with memory that the cpuset of its vCPUs leaves open."""
+        task = self.proc / f"{self.qemu.pid}/task/{next(iter(self.vcpu_threads.values())).stat.id}"
+        present = frozenset(node.id for node in self.host.nodes if node.memory_kib != 0)
+        try:
+            return present & (status_ids(task, "Mems_allowed_list") or present)
+        except OSError:
+            raise Unknown("the guest ended while it was being checked") from None
+
+    @cached_property
+    def neighbours(self) -> list[Neighbour]:
+        before = {thread.stat.id: thread.stat.ticks for _, thread in self._other_threads()}
+        started = time.monotonic()
+        time.sleep(_WATCH_SECONDS)
+        after = self._other_threads()
+        ticks = (time.monotonic() - started) * os.sysconf("SC_CLK_TCK")
+        return [Neighbour(pid, each, (each.stat.ticks - before.get(each.stat.id, 0)) / ticks) for pid, each in after]
+
+    def _other_threads(self) -> list[tuple[int, Thread]]:
+        others = [pid for pid in process_ids(self.proc) if pid not in (self.qemu.pid, os.getpid())]
+        return [(pid, thread) for pid in others for thread in read_threads(pid, self.proc)]
