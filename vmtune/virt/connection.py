@@ -33,6 +33,11 @@ class Connection:
         return is_remote(self.uri)
 
     @property
+    def hostname(self) -> str:
+        with libvirt_errors(f"cannot read the name of {self.uri}"):
+            return str(self.handle.getHostname())
+
+    @property
     def libvirt_version(self) -> tuple[int, int, int]:
         with libvirt_errors(f"cannot read libvirt's version on {self.uri}"):
             return _version(self.handle.getLibVersion())

@@ -6,6 +6,7 @@ with open_lab(LabOptions(accel="tcg")) as lab, lab.boot(domain, BootRequest(memo
 
 import logging
 import platform
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -52,6 +53,8 @@ from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, target_of
 
 log = logging.getLogger(__name__)
 
+Wanted = Sequence[tuple[Domain, BootRequest]]
+
 _PROOF_SECONDS = 30
 _PROOF_DOMAIN = """<domain type='kvm'>
   <name>for the trial</name><memory unit='MiB'>256</memory><vcpu>1</vcpu>
@@ -71,6 +74,7 @@ class Lab:
         reason = why_emulated(options.accel, self._kvm_trial())
         self.info = LabInfo(
             uri=connection.uri,
+            hostname=connection.hostname,
             embedded=connection.embedded,
             remote=connection.remote,
             execution="emulated" if reason else self._kind_of_kvm(),
@@ -94,7 +98,11 @@ class Lab:
 
     def prepare(self, domain: Domain, request: BootRequest) -> LabDomain:
         """The guest that `boot` would start now."""
-        return self._prepare_all([(domain, request)], self.info.emulated)[0]
+        return self.prepare_all([(domain, request)])[0]
+
+    def prepare_all(self, wanted: Wanted, *, ample_pages: bool = False) -> list[LabDomain]:
+        """Guests that run together. With `ample_pages`, as they would be if every huge page were free."""
+        return self._prepare_all(wanted, self.info.emulated, ample_pages)
 
     @contextmanager
     def boot(self, domain: Domain, request: BootRequest, *, paused: bool = False) -> Iterator[Guest]:
@@ -103,7 +111,7 @@ class Lab:
             yield guests[0]
 
     @contextmanager
-    def boot_all(self, wanted: Sequence[tuple[Domain, BootRequest]], *, paused: bool = False) -> Iterator[list[Guest]]:
+    def boot_all(self, wanted: Wanted, *, paused: bool = False) -> Iterator[list[Guest]]:
         with self._started(wanted, self.info.emulated) as guests:
             if not paused:
                 vcpus = sum(guest.prepared.domain.vcpus for guest in guests)
@@ -112,7 +120,7 @@ class Lab:
             yield guests
 
     @contextmanager
-    def _started(self, wanted: Sequence[tuple[Domain, BootRequest]], emulated: bool) -> Iterator[list[Guest]]:
+    def _started(self, wanted: Wanted, emulated: bool) -> Iterator[list[Guest]]:
         with ExitStack() as stack:
             guests = []
             for prepared, (_, request) in zip(self._prepare_all(wanted, emulated), wanted, strict=True):
@@ -136,8 +144,9 @@ class Lab:
             guest.resume()
             guest.greet(hello, seconds, self._options.silence_seconds)
 
-    def _prepare_all(self, wanted: Sequence[tuple[Domain, BootRequest]], emulated: bool) -> list[LabDomain]:
-        pages = FreePages(cache(lambda node, size: free_pages(self.connection, node, size) or 0))
+    def _prepare_all(self, wanted: Wanted, emulated: bool, ample_pages: bool = False) -> list[LabDomain]:
+        count = cache(lambda node, size: sys.maxsize if ample_pages else free_pages(self.connection, node, size) or 0)
+        pages = FreePages(count)
         inherited = () if self.connection.remote else host_arguments(live_tree())
         return [
             lab_domain(

@@ -90,6 +90,7 @@ class LabInfo(msgspec.Struct, frozen=True, kw_only=True):
     """Where and how the lab runs its guests."""
 
     uri: str
+    hostname: str
     embedded: bool
     remote: bool
     execution: Execution

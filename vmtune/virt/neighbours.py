@@ -6,10 +6,11 @@ from vmtune.virt.processes import qemu_processes, read_threads
 from vmtune.virt.sources import domains_of
 
 
-def pinned_guests(connection: Connection, usable: frozenset[int]) -> list[PinnedGuest]:
+def pinned_guests(connection: Connection | None, usable: frozenset[int]) -> list[PinnedGuest]:
     """The connection's domains and, on this machine, every QEMU in /proc, whoever started it."""
-    pins = {domain.name: domain.vcpu_cpus for domain in domains_of(connection, running_only=True, live=True)}
-    if not connection.remote:
+    running = domains_of(connection, running_only=True, live=True) if connection else []
+    pins = {domain.name: domain.vcpu_cpus for domain in running}
+    if connection is None or not connection.remote:
         for qemu in qemu_processes():
             vcpus = (thread for thread in read_threads(qemu.pid) if thread.vcpu is not None)
             confined = (thread.affinity & usable for thread in vcpus if not thread.affinity >= usable)

@@ -11,6 +11,7 @@ from vmtune.common.spelling import suggest
 from vmtune.domain.reader import parse_domain, read_domain
 from vmtune.domain.view import Domain
 from vmtune.errors import EnvironmentFailure, InputError
+from vmtune.host.capabilities import parse_capabilities
 from vmtune.host.model import Host, Node
 from vmtune.host.sources import read_host
 from vmtune.plan.target import Target, parse_target
@@ -27,12 +28,9 @@ def load_host(source: str | None, arch: str | None = None) -> Host:
 
 def host_of(connection: Connection) -> Host:
     """The machine behind a connection, with its huge pages as they are now."""
-    from vmtune.host.capabilities import parse_capabilities
-
     with libvirt_errors(f"cannot read the host of {connection.uri}"):
         host = parse_capabilities(connection.handle.getCapabilities(), connection.uri)
-        name = connection.handle.getHostname()
-    return replace(host, name=name, nodes=tuple(_with_free_pages(connection, node) for node in host.nodes))
+    return replace(host, name=connection.hostname, nodes=tuple(_with_free_pages(connection, n) for n in host.nodes))
 
 
 def free_pages(connection: Connection, node: int, size_kib: int) -> int | None:
