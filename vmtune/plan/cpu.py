@@ -16,7 +16,9 @@ Mode = Literal["host-passthrough", "host-model", "custom"]
 _WORDS = ("host-passthrough", "host-model", "named", "default")
 _WIDE_ADDRESSES_FROM = 512 * GIB  # QEMU's 40 bits reach 1 TiB, and PCI windows lie above the memory
 _X86_BASELINE = "Nehalem"  # x86-64-v2, which hosts of both vendors run and current distributions need
-_X86_MODELS = (  # the vendor, if it matters, and flags that stand for the rest
+_X86_MODELS: tuple[
+    tuple[str, str | None, set[str]], ...
+] = (  # the vendor, if it matters, and flags that stand for the rest
     ("EPYC", "AMD", {"avx2", "sha_ni"}),
     ("Haswell-noTSX", "Intel", {"avx2", "movbe", "invpcid", "aes"}),
     ("Westmere", None, {"sse4_2", "aes", "pclmulqdq"}),

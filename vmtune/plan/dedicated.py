@@ -5,14 +5,14 @@ from dataclasses import replace
 from math import ceil
 
 from vmtune.plan.arithmetic import grouped
-from vmtune.plan.fitting import Fit, Fitter, Reach
+from vmtune.plan.fitting import Fitter, Reach
 from vmtune.plan.ledger import Demand, Ledger, demand_of
 from vmtune.plan.locality import device_nodes, nearest_first
 from vmtune.plan.profile import Guest
 from vmtune.plan.seats import Part, Seat
 from vmtune.plan.shapes import topology_of
 from vmtune.plan.site import Site
-from vmtune.plan.stock import Die, Slot, Stock
+from vmtune.plan.stock import Die, Fit, Slot, Stock
 
 
 def seat_dedicated(site: Site, guest: Guest) -> tuple[list[Seat], Ledger] | None:

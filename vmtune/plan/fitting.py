@@ -7,19 +7,15 @@ Of several guests, each stays on one node unless its cores or its memory are mor
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from vmtune.plan.arithmetic import chunks, divisors, grouped, interleaved
+from vmtune.plan.backtracking import search_spans
 from vmtune.plan.ledger import Demand, Ledger
 from vmtune.plan.shapes import Nodes, best_span, in_order, nodes_of, topology_of
-from vmtune.plan.stock import Bin, Die, Slot, Stock
+from vmtune.plan.stock import Bin, Die, Fit, Slot, Stock
 
 Reach = Literal["host", "node", "l3"]
-
-
-class Fit(NamedTuple):
-    slots: list[tuple[Slot, list[int]]]  # with the memory on each of its nodes
-    ledger: Ledger  # once they have taken it
 
 
 @dataclass(frozen=True)
@@ -134,7 +130,7 @@ class Fitter:
                     return fit
                 used = {die.key for die in slot}
                 bins = [found._replace(dies=[die for die in found.dies if die.key not in used]) for found in bins]
-        return None
+        return search_spans(self.stock, self.ledger, self.demand, count, cores)
 
     def _die_sizes(self, cores: int) -> list[int]:
         return [size for size in divisors(cores)[1:] if size <= self.stock.largest_die]

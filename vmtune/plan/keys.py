@@ -23,7 +23,7 @@ _ID_KEYS = ("cpus", "nodes")
 
 def clean_table(table: Mapping[str, object], schema: type[msgspec.Struct], origin: str, folder: Path) -> Table:
     """The table with every value in the schema's own type. Relative file names start from `folder`."""
-    cleaned = {key: _clean(key, value, schema, origin) for key, value in table.items()}
+    cleaned: Table = {key: _clean(key, value, schema, origin) for key, value in table.items()}
     for key in cleaned.keys() & _FILE_KEYS:
         cleaned[key] = tuple(os.path.normpath(folder.absolute() / os.path.expanduser(path)) for path in cleaned[key])
     return cleaned

@@ -18,9 +18,13 @@ SMALLEST_CELL_KIB = 256 * MIB  # of a guest whose memory is left to the planner
 UNKNOWN = MAX_SIZE_KIB * 2**16
 
 
+def host_share_kib(total_kib: int) -> int:
+    """The host keeps 5% of each node's memory, and at least 1 GiB."""
+    return min(total_kib, max(GIB, -(-total_kib // 20)))
+
+
 def spare_kib(total_kib: int | None) -> int:
-    """What is left once the host has kept 5%, and at least 1 GiB."""
-    return UNKNOWN if total_kib is None else max(0, total_kib - max(GIB, -(-total_kib // 20)))
+    return UNKNOWN if total_kib is None else total_kib - host_share_kib(total_kib)
 
 
 @dataclass(frozen=True)

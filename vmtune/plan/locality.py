@@ -32,7 +32,7 @@ def device_nodes(host: Host, guest: Guest) -> frozenset[int]:
 
 def nearest_first(host: Host, stock: Stock, nodes: frozenset[int], alone: bool) -> Iterator[Stock]:
     """Ever wider parts of the stock: all the devices' nodes at once, any of them, and then their neighbours."""
-    near = {node for node in stock.by_node if node in nodes}
+    near: set[int | None] = {node for node in stock.by_node if node in nodes}
     if alone and len(near) > 1:
         yield replace(stock.only(lambda die: die.node in near), required=frozenset(near))
     yield stock.only(lambda die: die.node in near)

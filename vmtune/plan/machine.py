@@ -67,16 +67,14 @@ def _uses_efi(context: Context) -> bool:
     preferred = guest.firmware == "auto" and guest.os == "windows" and not context.xen
     if not needed and not preferred:
         return False
+    if needed and not target.supports("firmware"):
+        raise DoesNotFit("the guest needs UEFI, which libvirt can choose only from 5.2 on", "Upgrade libvirt.")
     if target.supports("firmware") and offers(target.firmwares, "efi"):
         context.notes.because("firmware", "UEFI, which libvirt finds among the host's OVMF or edk2 files")
         return True
-    if needed:
-        raise DoesNotFit(
-            "the guest needs UEFI, and the host's libvirt cannot choose such a firmware",
-            "Install ovmf or edk2, with libvirt 5.2 or later.",
-        )
-    context.notes.warn("the guest gets a BIOS, since the host offers no UEFI; Windows 11 needs ovmf or edk2 installed")
-    return False
+    lack = "the guest needs UEFI" if needed else "the guest gets a BIOS, though Windows 11 needs UEFI"
+    context.notes.warn(f"{lack}, and libvirt finds none on the host: install ovmf or edk2")
+    return needed
 
 
 def _features(context: Context) -> tuple[Setting, ...]:

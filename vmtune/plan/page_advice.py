@@ -13,6 +13,15 @@ from vmtune.plan.pages import free_pages, pool_of
 from vmtune.plan.seats import Notes
 
 
+def pool_path(node: int | None, size_kib: int) -> str:
+    folder = "/sys/kernel/mm" if node is None else f"/sys/devices/system/node/node{node}"
+    return f"{folder}/hugepages/hugepages-{size_kib}kB/nr_hugepages"
+
+
+def mount_point(size_kib: int) -> str:
+    return f"/dev/hugepages{size_argument(size_kib)}"
+
+
 def pool_sizes(host: Host, needs: Iterable[PageNeed], held: Iterable[PageNeed] = ()) -> list[PageNeed]:
     """How large each pool must be for the needs on top of what is in use. Other guests may be off, yet hold some."""
     promised = Counter[tuple[int | None, int]]()
@@ -20,7 +29,7 @@ def pool_sizes(host: Host, needs: Iterable[PageNeed], held: Iterable[PageNeed] =
         promised[need.node, need.size_kib] += need.count
         if need.node is not None:
             promised[None, need.size_kib] += need.count
-    sizes = []
+    sizes: list[PageNeed] = []
     for need in sorted(needs, key=lambda need: need.node is None):
         pool = pool_of(host, need.node, need.size_kib)
         in_use = max(promised[need.node, need.size_kib], pool.total - free_pages(pool) if pool else 0)
@@ -72,9 +81,7 @@ def _reserving(host: Host, short: list[PageNeed], arguments: tuple[str, ...]) ->
         for size, pools in grouped(short, lambda pool: pool.size_kib).items()
     )
     lines = [f"the huge pages ({', '.join(amounts)}) {state}, and no guest starts without them. Run as root:"]
-    for pool in short:
-        folder = "/sys/kernel/mm" if pool.node is None else f"/sys/devices/system/node/node{pool.node}"
-        lines.append(f"  echo {pool.count} > {folder}/hugepages/hugepages-{pool.size_kib}kB/nr_hugepages")
+    lines += [f"  echo {pool.count} > {pool_path(pool.node, pool.size_kib)}" for pool in short]
     lines.append(
         "Read those files back: fragmented memory gives fewer. These kernel arguments (per node since Linux 5.16) "
         "reserve them at every boot:"
@@ -90,7 +97,7 @@ def _mounting(host: Host, size: int) -> str | None:
     elif size == host.default_hugepage_kib or (host.default_hugepage_kib is None and size < GIB // 2):
         return None
     name = size_argument(size)
-    folder, state = f"/dev/hugepages{name}", "has none" if host.hugetlbfs_kib is not None else "may have none"
+    folder, state = mount_point(size), "has none" if host.hugetlbfs_kib is not None else "may have none"
     return "\n".join(
         [
             f"libvirt needs a hugetlbfs mount for {format_size(size)} pages, and the host {state}. Run as root:",

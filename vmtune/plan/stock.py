@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vmtune.host.model import Core
 from vmtune.plan.arithmetic import deal, grouped
+from vmtune.plan.ledger import Ledger
 
 DieKey = tuple[int, int | None, int | None]
 
@@ -30,6 +31,11 @@ class Die(NamedTuple):
 
 
 Slot = tuple[Die, ...]  # what one guest takes
+
+
+class Fit(NamedTuple):
+    slots: list[tuple[Slot, list[int]]]  # with the memory on each of its nodes
+    ledger: Ledger  # once they have taken it
 
 
 class Bin(NamedTuple):

@@ -92,12 +92,9 @@ def _placed_again(
 ) -> Placement:
     groups = []
     for (group, vcpus, memory), run in groupby(seats, lambda seat: (seat.group, seat.vcpus, seat.memory_kib)):
-        settings = {
-            key: value for key, value in asdict(profile.groups[group]).items() if key in Guest.__struct_fields__
-        }
-        alike = list(run)
-        size = {"count": len(alike), "per": "none", "vcpus": vcpus, "memory": size_argument(memory)}
-        groups.append(Guest(**settings | size | {"name": alike[0].name}))
+        alike, settings = list(run), asdict(profile.groups[group])
+        settings |= {"count": len(alike), "per": "none", "vcpus": vcpus, "memory": size_argument(memory)}
+        groups.append(Guest(**{key: settings[key] for key in Guest.__struct_fields__} | {"name": alike[0].name}))
     sized = (
         replace(profile, guests=tuple(groups)) if len(groups) > 1 else replace(profile, guests=(), **asdict(groups[0]))
     )

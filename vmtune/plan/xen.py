@@ -3,7 +3,7 @@
 from vmtune.common.idsets import format_ids
 from vmtune.common.units import GIB, MIB
 from vmtune.host.model import Host
-from vmtune.plan.ledger import spare_kib
+from vmtune.plan.ledger import host_share_kib
 from vmtune.plan.model import CpuSet
 from vmtune.plan.seats import Notes
 
@@ -13,7 +13,7 @@ _DOM0_SHARE = 0.75  # of the host's memory reserve: the hypervisor needs the res
 
 def dom0_arguments(host: Host, reserved: CpuSet, notes: Notes) -> tuple[str, ...]:
     sizes = [host.node_by_id[node].memory_kib for node in host.memory_nodes]
-    kept = sum(size - spare_kib(size) for size in sizes if size)
+    kept = sum(host_share_kib(size) for size in sizes if size)
     mib = (max(GIB, int(kept * _DOM0_SHARE)) if kept else _DOM0_KIB_IF_UNKNOWN) // MIB
     arguments = (f"dom0_mem={mib}M,max:{mib}M", f"dom0_max_vcpus={len(reserved) or min(2, len(host.cpus))}")
     notes.because("dom0", f"boot Xen with {' '.join(arguments)}, so that dom0 keeps to the reserve and never balloons")

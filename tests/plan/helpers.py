@@ -1,0 +1,37 @@
+"""Short ways to plan in tests."""
+
+import re
+
+from vmtune.host.sources import read_host
+from vmtune.plan.loading import load_profile
+from vmtune.plan.planner import plan_guests
+
+GIB = 1024**2
+MIB = 1024
+
+
+def plan(host, profile="one-large-vm", target=None, occupied=None, **overrides):
+    """`host` is a Host, or the name of an example."""
+    host = read_host(f"example:{host}") if isinstance(host, str) else host
+    return plan_guests(host, load_profile(profile, overrides), target, occupied)
+
+
+def plan_one(*arguments, **options):
+    (guest,) = plan(*arguments, **options).guests
+    return guest
+
+
+def shape(guest):
+    topology = guest.topology
+    return topology.sockets, topology.dies, topology.cores, topology.threads
+
+
+def warnings_of(layout):
+    return "\n".join([*layout.warnings, *(text for guest in layout.guests for text in guest.warnings)])
+
+
+def offered(error):
+    """Each request that a refusal offers, as overrides."""
+    options = error.hint.removesuffix(".").split(", or ")
+    found = [dict(re.findall(r"--(?:set )?([\w.-]+)[ =](\S+)", option)) for option in options]
+    return found if error.hint.startswith("The nearest that fits") else []
