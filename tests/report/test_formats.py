@@ -28,7 +28,7 @@ HOSTILE = "=cmd|' /C x'!A0 <script>alert(1)</script> [a](http://b) `c` *d* $x^{$
 
 def two_guests(side, alone, together):
     def part(guest, run, value):
-        return make_series(side, [value, value * 1.002, value * 0.998], labels={"guest": guest, "run": run})
+        return make_series(side, [value, value * 1.002, value * 0.998], labels={"guest": guest, "of": 2, "run": run})
 
     parts = [part(guest, run, value) for guest in (1, 2) for run, value in (("alone", alone), ("together", together))]
     return [make_series("host", [1000, 1002, 998]), *parts, make_series(side, [2 * together] * 3, summed=2)]

@@ -42,7 +42,7 @@ def test_the_most_exact_limit_holds(vmtune, limits, status):
 def test_an_inconclusive_gate_says_what_would_settle_it_and_follows_the_policy(vmtune):
     arguments = ["report", write_results("r.json", EQUAL, noise=0.06), "--max-overhead", "5%", "--format", "junit"]
     lenient = vmtune(*arguments)
-    rounds = int(re.search(r"inconclusive in .* and passes .* About (\d+) rounds would settle it", lenient.stderr)[1])
+    rounds = int(re.search(r"inconclusive, and passes .* About (\d+) rounds would settle it", lenient.stderr)[1])
     assert rounds > 10
     strict = vmtune(*arguments, "--on-inconclusive", "fail", status=1)
     skipped = etree.fromstring(lenient.stdout.encode()).get("skipped")

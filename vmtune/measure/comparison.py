@@ -126,6 +126,11 @@ def family(series: Series) -> SeriesKey:
     return series.bench, pairs(series.params), series.metric, ()
 
 
+def ranks_speed(series: Series) -> bool:
+    """Whether the figure says how fast a side is, unlike a count or an extreme."""
+    return series.better != "neither" and series.metric not in _EXTREMES
+
+
 def is_judgeable(series: Series) -> bool:
     """Whether a figure of this kind can be called better or worse."""
     return not _why_not_this_figure(series, series)

@@ -94,9 +94,10 @@ def several_guests_section(assessment: Assessment) -> Section:
 
 def _guest_row(comparison: Comparison, tolerance: float) -> tuple[Cell, ...]:
     labels = comparison.series.labels
-    others = assignments({key: value for key, value in labels.items() if key not in ("guest", "run")})
+    others = assignments({key: value for key, value in labels.items() if key not in ("guest", "of", "run")})
+    among = f" of {labels['of']}" if "of" in labels else ""
     figures = figure_cell(comparison.reference), figure_cell(comparison.series)
-    return row(f"guest {labels['guest']} {others}".rstrip(), *figures, *ratio_cells(comparison, tolerance))
+    return row(f"guest {labels['guest']}{among} {others}".rstrip(), *figures, *ratio_cells(comparison, tolerance))
 
 
 def slow_cpus_section(assessment: Assessment) -> Section:

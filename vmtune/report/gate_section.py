@@ -23,7 +23,7 @@ def gate_sentence(outcome: GateOutcome) -> str:
     open_checks = outcome.having(Status.INCONCLUSIVE)
     policy = "fails (--on-inconclusive fail)" if outcome.fail_inconclusive else "passes (--on-inconclusive pass)"
     reasons = dict.fromkeys(sentence(f"Not checked: {check.reason}") for check in open_checks if check.reason)
-    opening = f"The gate is inconclusive in {len(open_checks)} of {total}, and {policy}."
+    opening = f"The gate is inconclusive, and {policy}: {len(open_checks)} of {total} left open."
     return " ".join([opening, *reasons, *_what_would_settle([check for check in open_checks if not check.reason])])
 
 

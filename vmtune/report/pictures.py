@@ -6,7 +6,7 @@ from functools import partial
 
 from vmtune.common.grouping import grouped
 from vmtune.measure.breakdowns import is_one_of_several, slow_cpus
-from vmtune.measure.comparison import Comparison, is_judgeable
+from vmtune.measure.comparison import Comparison, ranks_speed
 from vmtune.measure.results import Series, Value
 from vmtune.measure.statistics import Interval, typical
 from vmtune.measure.verdicts import Verdict
@@ -188,6 +188,6 @@ def _varying(series: Sequence[Series], keys: Sequence[str]) -> dict[str, list[tu
     for one in series:
         given: dict[str, Value] = {**one.params, **one.labels}
         place = tuple(value for key in keys if not isinstance(value := given.pop(key, ""), str | bool))
-        if len(place) == len(keys) and (is_judgeable(one) or one.no_verdict):
+        if len(place) == len(keys) and ranks_speed(one):
             groups[f"{one.bench} {assignments(given)}".rstrip() + f": {one.metric}"].append((place, one))
     return groups

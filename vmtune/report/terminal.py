@@ -74,27 +74,28 @@ def _wrap(text: str, width: int) -> list[str]:
 
 
 def _column_widths(table: Table, room: int) -> list[int]:
-    """Natural widths, narrowed until they fit: first between words, then within them. Numbers stay whole."""
-    widths, whole_words, least = [], [], []
-    for index, column in enumerate(table.columns):
-        texts = [printable(cells[index].text) for group in table.groups for cells in group.rows]
-        title = printable(column.title)
-        unbroken = max(map(cell_len, texts), default=0) if column.numeric else 0
-        words = (cell_len(word) for text in (title, *texts) for word in text.split())
-        widths.append(max(1, *map(cell_len, (title, *texts))))
-        whole_words.append(max(1, unbroken, *words))
-        least.append(max(unbroken, _NARROWEST_TEXT))
-    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - room
-    headings_only = [
-        floor if column.numeric else width
-        for column, floor, width in zip(table.columns, whole_words, widths, strict=True)
+    """Natural widths, narrowed until they fit: first the headings, then between words, then within them."""
+    columns = [
+        [printable(column.title), *(printable(cells[index].text) for group in table.groups for cells in group.rows)]
+        for index, column in enumerate(table.columns)
     ]
-    for floors in (headings_only, whole_words, least):
-        while (
-            excess > 0
-            and (slack := [width - floor for width, floor in zip(widths, floors, strict=True)])
-            and max(slack) > 0
-        ):
-            widths[slack.index(max(slack))] -= 1
+    widths = [_widest(texts) for texts in columns]
+    words = [_widest(" ".join(texts).split()) for texts in columns]
+    bodies = [_widest(texts[1:]) for texts in columns]
+    numbers = [body if column.numeric else 0 for body, column in zip(bodies, table.columns, strict=True)]
+    excess = sum(widths) + len(_GAP) * (len(widths) - 1) - room
+    for floors in (map(max, bodies, words), map(max, numbers, words), (max(n, _NARROWEST_TEXT) for n in numbers)):
+        slack = [width - floor for width, floor in zip(widths, floors, strict=True)]
+        while excess > 0 and max(slack) > 0:
+            index = slack.index(max(slack))
+            widths[index] -= 1
+            slack[index] -= 1
             excess -= 1
-    return widths
+    return [
+        _widest([line for text in texts for line in _wrap(text, width)])
+        for texts, width in zip(columns, widths, strict=True)
+    ]
+
+
+def _widest(texts: Sequence[str]) -> int:
+    return max([1, *map(cell_len, texts)])

@@ -103,10 +103,8 @@ class Search:
 
     def _screen(self, trials: Sequence[Trial]) -> None:
         kept_back = self._boots_kept_for_confirming()
-        room = (self._boots_left() - kept_back) // _LEAST_SCREENING_ROUNDS - 1
-        for trial in trials[max(room, 1) :]:
-            trial.dropped = "not tried within the budget"
-        for done in range(self._rounds):
+        self._admit(trials, kept_back)
+        for done in range(1, self._rounds):
             running = sorted(_running(trials), key=lambda trial: -trial.estimate)
             if done >= _LEAST_SCREENING_ROUNDS:
                 spare = self._boots_left() - kept_back
@@ -120,6 +118,20 @@ class Search:
             self._round(_running(trials), confirming=False)
             self._drop_losers(_running(trials))
 
+    def _admit(self, trials: Sequence[Trial], kept_back: int) -> None:
+        """A first round for as many as the budget can screen. One that cannot be measured makes way for the next."""
+        waiting = list(trials)
+        while waiting:
+            admitted = sum(bool(trial.speeds) for trial in trials)
+            owed = (admitted + 1) * (_LEAST_SCREENING_ROUNDS - 1)
+            room = (self._boots_left() - kept_back - owed - 1) // _LEAST_SCREENING_ROUNDS
+            if room < 1:
+                break
+            self._round(waiting[:room], confirming=False)
+            del waiting[:room]
+        for trial in waiting:
+            trial.dropped = "not tried within the budget"
+
     def _boots_kept_for_confirming(self) -> int:
         left, least = self._boots_left(), 2 * _LEAST_CONFIRMING_ROUNDS
         if left < (needed := least + 2 * _LEAST_SCREENING_ROUNDS):
@@ -129,7 +141,7 @@ class Search:
                 f"{format_duration(each)}, and the smallest search needs {needed + 1}",
                 f"Give --budget {int(each * (needed + 3)) + 1}s or more, or choose shorter benchmarks.",
             )
-        return max(least, min(_MOST_FINAL_SIDES * self._rounds, int(_CONFIRMING_SHARE * left)))
+        return max(least, min(_MOST_FINAL_SIDES * self._rounds, int(_CONFIRMING_SHARE * left), left - needed + least))
 
     def _drop_losers(self, trials: Sequence[Trial]) -> None:
         for rivals in grouped(trials, _keys).values():

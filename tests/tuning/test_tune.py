@@ -1,0 +1,79 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.support.results import make_results
+from vmtune.measure.tuning.search import Outcome, Trial
+from vmtune.measure.verdicts import Verdict
+from vmtune.plan.loading import load_profile
+from vmtune.report.tuning import Tuning, render_tuning
+
+TINY = ["--accel", "tcg", "--quick", "--bench", "stream:threads=1,size=1M", "--vcpus", "1", "--budget", "1h"]
+
+
+@pytest.mark.emulators(1)
+def test_a_short_search_on_real_guests(vmtune):
+    Path("space.toml").write_text('halt_polling = [true]\nvcpus = [60000]\npinning = ["cpu"]\nreserve = [0]\n')
+    files = ["--space", "space.toml", "-o", "samples.json", "--write-profile", "tuned.toml"]
+    outcome = vmtune("tune", *TINY, *files, "--metric", "triad", "--rounds", "2", "--format", "json")
+    screened = {next(iter(trial["changes"])): trial for trial in outcome.json["screened"]}
+    assert list(screened) == ["halt_polling", "vcpus", "reserve"]
+    assert screened["vcpus"]["dropped"].startswith("does not fit")
+    assert screened["halt_polling"]["rounds"] == 2
+    assert outcome.json["changes"] == {}
+    assert "The starting profile is kept, without a verdict: emulation says nothing" in outcome.stderr
+    assert load_profile("./tuned.toml") == load_profile("one-large-vm", {"vcpus": 1})
+    assert "# EMULATED:" in Path("tuned.toml").read_text()
+    assert "halt_polling=true (screening) (emulated" in vmtune("report", "samples.json").stdout
+
+
+@pytest.mark.emulators(1)
+def test_a_metric_that_is_not_measured_ends_the_search_at_once(vmtune):
+    outcome = vmtune("tune", *TINY, "--metric", "traid", status=2)
+    assert "--metric 'traid' is not among those measured" in outcome.stderr
+    assert "stream.triad" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("space", "arguments", "message"),
+    [
+        ('hugepages = "1G"', [], "space.toml: 'hugepages' is not a list of values"),
+        ('hugepgaes = ["1G"]', [], "Did you mean hugepages?"),
+        ('placement = ["scatter"]', [], "space.toml: "),
+        ("smt = [true]", [], "lists nothing that the profile does not have already"),
+        (f"vcpus = {list(range(1, 200))}", [], "past the limit of 100"),
+        ("smt = [false]", ["--budget", "soon"], "'soon' is not a duration"),
+        ("smt = [false]", ["--write-profile", "absent/tuned.toml"], "cannot write absent/tuned.toml"),
+        ("smt = [false]", ["--write-profile", "same", "-o", "same"], "both name same"),
+    ],
+)
+def test_bad_input_is_refused_before_any_guest_boots(vmtune, space, arguments, message):
+    Path("space.toml").write_text(space)
+    assert message in vmtune("tune", "--accel", "tcg", "--space", "space.toml", *arguments, status=2).stderr
+
+
+def concluded(gain, verdict):
+    change, start = (("hugepages", "2M"),), [100, 101, 99, 100]
+    screened = [
+        Trial(change, [107, 109, 106, 108], start),
+        Trial((("smt", False),), [70, 71], start[:2], dropped="no gain past the tolerance"),
+        Trial((("hugepages", "1G"),), dropped="departs from its profile: no 1 GiB pages are free"),
+    ]
+    finalist = Trial(change, [gain * speed for speed in reversed(start)], start, verdict=verdict)
+    outcome = Outcome(screened, [finalist], finalist if verdict is Verdict.BETTER else None, "", 600)
+    results = make_results({"start": 1}, simulated=True, command=("vmtune", "tune", "--cmd", "a\nsmt = false"))
+    return render_tuning(Tuning(load_profile("one-large-vm"), ["triad"], 0.02, outcome, results), "toml")
+
+
+def test_the_winner_is_written_as_a_profile_with_its_evidence(golden, tmp_path):
+    text = concluded(1.07, Verdict.BETTER)
+    golden("tuned.toml", text)
+    (tmp_path / "tuned.toml").write_text(text)
+    assert load_profile(tmp_path / "tuned.toml") == load_profile("one-large-vm", {"hugepages": "2M"})
+
+
+def test_without_a_winner_the_start_is_written_and_says_so():
+    text = concluded(1.01, Verdict.INCONCLUSIVE)
+    assert "# Nothing beat the starting profile" in text
+    assert "hugepages" not in tomllib.loads(text)

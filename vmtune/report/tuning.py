@@ -1,0 +1,135 @@
+"""The outcome of a search: as a report, and as a profile that carries its evidence."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from vmtune.common.text import plural
+from vmtune.common.units import format_duration
+from vmtune.measure.comparison import reference_side
+from vmtune.measure.results import Results, pairs
+from vmtune.measure.tuning.search import START, Outcome, Trial
+from vmtune.measure.tuning.space import candidate_name, changed
+from vmtune.plan.profile import Profile
+from vmtune.plan.saving import profile_toml
+from vmtune.report.answer import notices
+from vmtune.report.document import Cell, Code, Column, Document, Notice, Paragraph, Section, filled, plain_table, row
+from vmtune.report.records import Record, json_text, ratio_record
+from vmtune.report.rendering import render_document
+from vmtune.report.wording import (
+    EXECUTIONS,
+    interval_text,
+    limit_text,
+    listed,
+    percent,
+    ratio_text,
+    side_marks,
+    verdict_cell,
+)
+
+_COMMENT_WIDTH = 78
+
+
+@dataclass(frozen=True)
+class Tuning:
+    start: Profile
+    goals: Sequence[str]
+    tolerance: float
+    outcome: Outcome
+    results: Results
+
+    @property
+    def profile(self) -> Profile:
+        """The start, with the winner's changes if there is one."""
+        return changed(self.start, self.outcome.winner.candidate if self.outcome.winner else START)
+
+
+def render_tuning(tuning: Tuning, output_format: str, width: int = 80, colour: bool = False) -> str:
+    if output_format == "json":
+        return json_text(_record(tuning))
+    if output_format == "toml":
+        evidence = render_document(_document(tuning), "terminal", _COMMENT_WIDTH)
+        return (
+            "".join(f"# {line}".rstrip() + "\n" for line in evidence.splitlines()) + "\n" + profile_toml(tuning.profile)
+        )
+    return render_document(_document(tuning), output_format, width, colour)
+
+
+def tuning_answer(tuning: Tuning) -> str:
+    outcome, winner = tuning.outcome, tuning.outcome.winner
+    if outcome.no_verdict:
+        return f"The starting profile is kept, without a verdict: {outcome.no_verdict}."
+    if not any(trial.speeds for trial in outcome.screened):
+        return "The starting profile is kept: no other setting could be measured on this host."
+    if winner is None:
+        tolerance = limit_text(tuning.tolerance)
+        return f"Nothing beat the starting profile beyond the noise and the tolerance of {tolerance}, so it is kept."
+    return (
+        f"{candidate_name(winner.candidate)} is {percent(winner.estimate - 1)} faster than the starting profile, "
+        f"confirmed on {plural(len(winner.speeds), 'fresh round')}."
+    )
+
+
+def _document(tuning: Tuning) -> Document:
+    outcome, results = tuning.outcome, tuning.results
+    start = results.sides[reference_side(results)]
+    place = ", ".join(filter(None, (start.hostname, start.cpu_model, results.started.partition("T")[0])))
+    goal = listed(tuning.goals) or "every metric"
+    method = (
+        f"Speed is relative to the start: the geometric mean of {goal}, with times inverted. "
+        f"Measured under {EXECUTIONS[start.execution]} in {format_duration(outcome.seconds)}: {place}."
+    )
+    sections = filled(
+        Section("The search", (Code(shlex.join(results.command), "sh"), Paragraph(method, "muted"))),
+        _trials_section("Screening", outcome.screened, tuning),
+        _trials_section("Confirmation on fresh rounds", outcome.confirmed, tuning),
+    )
+    return Document("vmtune: tuning", place, tuning_answer(tuning), _notices(results), sections)
+
+
+def _notices(results: Results) -> tuple[Notice, ...]:
+    """The start's labels hold for every row: a candidate with faults of its own is dropped, and its row says so."""
+    first = reference_side(results)
+    found = notices(msgspec.structs.replace(results, sides={candidate_name(START): results.sides[first]}))
+    usual = {(one.bench, pairs(one.params)) for one in results.of_side(first)}
+    unlike = dict.fromkeys(one.side for one in results.results if (one.bench, pairs(one.params)) not in usual)
+    text = f"The same benchmarks came to other parameters, such as another number of threads, for {listed([*unlike])}."
+    return (*found, Notice("Other parameters", text)) if unlike else found
+
+
+def _trials_section(title: str, trials: Sequence[Trial], tuning: Tuning) -> Section:
+    def cells(trial: Trial) -> tuple[Cell, ...]:
+        gain = trial.gain
+        figures = (
+            (str(len(trial.speeds)), ratio_text(gain.value), interval_text(gain.interval())) if gain else ("",) * 3
+        )
+        outcome = Cell(trial.dropped, "muted") if trial.dropped else verdict_cell(trial.verdict, tuning.tolerance)
+        return row(candidate_name(trial.candidate), *figures, outcome)
+
+    marks = side_marks(tuning.results, reference_side(tuning.results))
+    rows = [cells(trial) for trial in sorted(trials, key=lambda trial: -trial.estimate)]
+    columns = [
+        Column("change"),
+        *(Column(name, True) for name in ("rounds", "speed", "95% interval")),
+        Column("outcome"),
+    ]
+    return Section(f"{title} ({', '.join(marks)})" if marks else title, (plain_table(columns, rows),) if rows else ())
+
+
+def _record(tuning: Tuning) -> Record:
+    def trial_record(trial: Trial) -> Record:
+        ending = {"dropped": trial.dropped or None, "verdict": trial.verdict}
+        return {"changes": dict(trial.candidate), "rounds": len(trial.speeds), **ratio_record(trial.gain), **ending}
+
+    outcome = tuning.outcome
+    return {
+        **msgspec.to_builtins(tuning.results),
+        "answer": tuning_answer(tuning),
+        "changes": dict(outcome.winner.candidate) if outcome.winner else {},
+        "profile": profile_toml(tuning.profile),
+        "screened": [trial_record(trial) for trial in outcome.screened],
+        "confirmed": [trial_record(trial) for trial in outcome.confirmed],
+        "seconds": round(outcome.seconds, 1),
+    }
