@@ -24,8 +24,10 @@ const struct message_loops *message_loops(void)
 
 static bool body_matches(const struct message_format *format, const uint64_t *message)
 {
-    uint64_t key = message[0] + (format->stamped ? message_stamp(message) : 0);
-    for (size_t word = 1; word < (format->header_only ? HEADER_WORDS : format->words); word++)
+    uint64_t stamp = message_stamp(message), key = message_key(message[0], stamp);
+    if (stamp != 0 && !format->stamped)
+        return false;
+    for (size_t word = HEADER_WORDS; !format->header_only && word < format->words; word++)
         if (message[word] != key + word * WORD_STEP)
             return false;
     return true;

@@ -1,8 +1,9 @@
 /* What a message holds, and the loops that write and check all of it.
  *
- * Word 0 is the sequence number, counted from 1. Word i is sequence + stamp + i * WORD_STEP, where
- * the stamp is the scheduled send time of a timed message and otherwise 0. So every word differs
- * from its neighbours, and from what an earlier lap left in its place.
+ * Word 0 is the sequence number, counted from 1, and word i is that plus i * WORD_STEP: it differs
+ * from its neighbours, and from what an earlier lap left in its place. A timed message adds its
+ * scheduled send time, the stamp, to word 1, and three times the stamp to each later word, so that
+ * an old body does not fit a new number by passing for another stamp.
  */
 #pragma once
 
@@ -54,6 +55,17 @@ size_t args_message_words(struct args *args, uint64_t fallback);
 static inline size_t message_bytes(const struct message_format *format)
 {
     return format->words * sizeof(uint64_t);
+}
+
+/* Word i is this plus i * WORD_STEP, from word 2 on. */
+static inline uint64_t message_key(uint64_t sequence, uint64_t stamp)
+{
+    return sequence + 3 * stamp;
+}
+
+static inline uint64_t message_stamp_word(uint64_t sequence, uint64_t stamp)
+{
+    return sequence + stamp + WORD_STEP;
 }
 
 static inline uint64_t message_stamp(const uint64_t *message)

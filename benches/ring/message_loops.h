@@ -69,15 +69,15 @@ INLINE vector compare_lines(const uint64_t *at, size_t words, vector next, vecto
     return wrong;
 }
 
-/* All but word 0. The first line comes last, because a reader may be pulling at it. */
-INLINE void fill_behind_commit_word(uint64_t *message, size_t words, uint64_t key, bool prefetch)
+/* All but the header. The first line comes last, because a reader may be pulling at it. */
+INLINE void fill_body(uint64_t *message, size_t words, uint64_t key, bool prefetch)
 {
     if (prefetch)
         __builtin_prefetch(message + PREFETCH_WORDS, 1);
     fill_lines(message + LINE_WORDS, words - LINE_WORDS,
                first_words() + (key + LINE_WORDS * WORD_STEP), prefetch);
 #pragma GCC unroll 8
-    for (size_t word = 1; word < LINE_WORDS; word++)
+    for (size_t word = HEADER_WORDS; word < LINE_WORDS; word++)
         message[word] = key + word * WORD_STEP;
 }
 
@@ -92,17 +92,15 @@ INLINE void copy_from_draft(const struct message_format *format, uint64_t *messa
 INLINE void write_one(const struct message_format *format, uint64_t *message, uint64_t sequence,
                       uint64_t stamp)
 {
-    uint64_t key = sequence + stamp;
+    uint64_t key = message_key(sequence, stamp);
     bool prefetch = !format->stamped; /* A timed message must not queue behind other traffic. */
-    if (format->copied) {
+    if (format->copied)
         copy_from_draft(format, message, key);
-    } else if (format->header_only) {
-        if (prefetch)
-            __builtin_prefetch(message + PREFETCH_HEADERS * format->words, 1);
-        message[1] = key + WORD_STEP;
-    } else {
-        fill_behind_commit_word(message, format->words, key, prefetch);
-    }
+    else if (!format->header_only)
+        fill_body(message, format->words, key, prefetch);
+    else if (prefetch)
+        __builtin_prefetch(message + PREFETCH_HEADERS * format->words, 1);
+    message[1] = message_stamp_word(sequence, stamp);
     atomic_store_explicit(message_commit_word(message), sequence, memory_order_release);
 }
 
@@ -144,8 +142,9 @@ INLINE bool check_one(const struct message_format *format, const uint64_t *messa
     if (message[0] != sequence || (stamp != 0 && !format->stamped))
         return false;
     return format->header_only ||
-           is_zero(compare_lines(message, format->words, first_words() + (sequence + stamp),
-                                 (vector){UINT64_MAX}, false));
+           is_zero(compare_lines(message, format->words,
+                                 first_words() + message_key(sequence, stamp),
+                                 (vector){UINT64_MAX, UINT64_MAX}, false));
 }
 
 static bool check_run(const struct message_format *format, const struct message_run *run,
