@@ -20,7 +20,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     """Start the files that boot guests first, so that the quick ones fill in at the end."""
     booting = {item.path for item in items if item.get_closest_marker("emulators")}
-    items.sort(key=lambda item: item.path not in booting)
+    items.sort(key=lambda item: (item.path.parent.name != "nested", item.path not in booting))
 
 
 @pytest.fixture(autouse=True)

@@ -57,7 +57,7 @@ FAULTS = [
     ("rt-priority-limit", "real-time", NO_RIGHTS, {}, "priority 5"),
     ("queue-spans-l3", "dedicated", {"proc/irq/41/smp_affinity_list": "4-7"}, {}, "mask 4-7, effective 5, slow 6-7"),
     ("queue-remote-node", "dedicated", {"proc/irq/50/effective_affinity_list": 0}, {}, "is on node 1, and CPUs 0"),
-    ("hugepages-unused", "plain memory", pool(0, 8, size=2**20) | pool(1, 8, size=2**20), {}, "16 GiB lie free"),
+    ("hugepages-unused", "dedicated", pool(0, 8, size=2**20) | pool(1, 8, size=2**20), {}, "16 GiB lie free"),
     ("iommu-off", "passthrough", {"sys/kernel/iommu_groups": ""}, {"iommu": False}, "intel_iommu=on"),
 ]
 LIVE_ONLY = {"kvm-access", "numad-missing"}  # tests/nested has these

@@ -1,0 +1,40 @@
+"""Runs in the nested lab: takes one JSON request a line, and answers with the outcome.
+
+vmtune runs in a fork of this process, since starting Python takes many seconds under emulation.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from importlib import import_module
+
+from vmtune.cli.main import run
+
+
+def serve(request):
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        child = os.fork()
+        if not child:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(stdout.fileno(), 1)
+            os.dup2(stderr.fileno(), 2)
+            if "shell" in request:
+                os.execvp("bash", ["bash", "-ec", request["shell"]])
+            exec(request["before"], {})
+            status = run(request["vmtune"])
+            sys.stdout.flush()
+            os._exit(status)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        stdout.seek(0)
+        stderr.seek(0)
+        return {"status": status, "stdout": stdout.read(), "stderr": stderr.read()}
+
+
+for name in ("vmtune.cli.gen", "vmtune.cli.audit", "vmtune.cli.verify", "jinja2", "libvirt"):
+    import_module(name)
+run(["audit", "--output", os.devnull])  # loads what is imported late, which a child that gives up root could not read
+os.chdir(tempfile.mkdtemp())
+print("ready", flush=True)
+while (line := sys.stdin.readline().strip()) != "end":
+    print(json.dumps(serve(json.loads(line))), flush=True)

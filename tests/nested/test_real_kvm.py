@@ -1,0 +1,126 @@
+"""audit, verify and the hook against a real kernel, real KVM and a real libvirt daemon, on two NUMA nodes.
+
+Guests stay paused: their placement is then complete, and an inner guest's boot is unreliable under emulation.
+"""
+
+import pytest
+
+from tests.nested.lab import nested_lab
+
+POOLS = "cat /sys/devices/system/node/node[01]/hugepages/hugepages-2048kB/nr_hugepages"
+SETTINGS = """grep -H . /sys/devices/system/node/node*/hugepages/*/nr_hugepages /sys/kernel/mm/ksm/run \
+    /proc/sys/kernel/numa_balancing /sys/module/kvm/parameters/halt_poll_ns /proc/irq/*/smp_affinity_list \
+    /sys/kernel/mm/transparent_hugepage/enabled; grep hugetlbfs /proc/mounts || true; ls -d /dev/huge* || true"""
+HOST_GROUP = "/sys/fs/cgroup/system.slice"
+PREPARE = f"""
+echo 1 > /sys/kernel/mm/ksm/run; echo 1 > /proc/sys/kernel/numa_balancing
+echo 0 > /sys/module/kvm/parameters/halt_poll_ns
+echo 3 > /sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages
+echo +cpuset > /sys/fs/cgroup/cgroup.subtree_control; mkdir {HOST_GROUP}
+rm -rf /etc/libvirt /var/lib/libvirt; mkdir -p /etc/libvirt/hooks/qemu.d
+printf '%s\\n' 'user = "root"' 'group = "root"' 'stdio_handler = "file"' 'security_driver = "none"' \
+    'cgroup_controllers = []' 'namespaces = []' > /etc/libvirt/qemu.conf
+printf '%s\\n' 'auth_unix_rw = "none"' 'auth_unix_ro = "none"' > /etc/libvirt/libvirtd.conf
+for other in /usr/bin/qemu-system-*; do [ "${{other##*-}}" = x86_64 ] || rm "$other"; done
+"""
+GUEST = ("--profile", "one-large-vm", "--memory", "256M", "--hugepages", "2M", "--reserve", 1, "--name", "lab")
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with nested_lab(seconds=1500) as lab:
+        lab.shell(PREPARE)
+        lab.vmtune("gen", *GUEST, "-o", "lab.xml")
+        yield lab
+
+
+def ids(outcome):
+    return {finding["id"] for finding in outcome.json["findings"] if finding["severity"] != "note"}
+
+
+def test_apply_mends_the_host_and_revert_restores_every_value(lab):
+    before = lab.shell(SETTINGS).stdout
+    faults = ids(lab.vmtune("audit", "lab.xml", "--format", "json", status=1))
+    assert {"hugepages-short", "hugetlbfs-missing", "ksm-on", "numa-balancing", "irq-on-guest-cores"} <= faults
+    assert "nr_hugepages: 3 -> 64" in lab.vmtune("audit", "lab.xml", "--apply", "--dry-run").stdout
+    assert lab.shell(SETTINGS).stdout == before
+
+    assert ids(lab.vmtune("audit", "lab.xml", "--apply", "--format", "json")) == set()
+    assert lab.shell(POOLS).stdout.split() == ["64", "64"]
+    assert lab.vmtune("audit", "lab.xml", "--apply", "--format", "json").json["changes"] == []
+    lab.vmtune("audit", "--revert")
+    assert lab.shell(SETTINGS).stdout == before
+
+
+@pytest.mark.parametrize("writes", [1, 5])
+def test_revert_after_apply_is_killed_halfway(lab, writes):
+    kill_after_some_writes = f"""
+import itertools, os, sys
+opened = itertools.count()
+def watch(event, details):
+    if event == "open" and str(details[0]).startswith(("/sys/", "/proc/")) and "+" in (details[1] or ""):
+        if next(opened) == {writes}:
+            os.kill(os.getpid(), 9)
+sys.addaudithook(watch)
+"""
+    before = lab.shell(SETTINGS).stdout
+    lab.vmtune("audit", "lab.xml", "--apply", before=kill_after_some_writes, status=-9)
+    assert lab.shell(SETTINGS).stdout != before
+    lab.vmtune("audit", "--revert")
+    assert lab.shell(SETTINGS).stdout == before
+
+
+def test_apply_rolls_back_when_the_kernel_gives_too_few_pages(lab):
+    before = lab.shell(SETTINGS).stdout
+    lab.shell("sed \"/<cell id=.1./ s/ memory=[^ ]* unit=[^ />]*/ memory='3' unit='GiB'/\" lab.xml > large.xml")
+    assert "was set to 1536, and the kernel gave" in lab.vmtune("audit", "large.xml", "--apply", status=3).stderr
+    assert lab.shell(SETTINGS).stdout == before
+
+
+def test_rules_that_take_a_live_host(lab):
+    lab.shell("""rm -f /usr/bin/numad /usr/sbin/numad; chmod 755 .; echo "<domain type='kvm'><name>auto</name>
+        <memory>262144</memory><vcpu placement='auto'>1</vcpu><os><type>hvm</type></os></domain>" > auto.xml""")
+    found = ids(lab.vmtune("audit", "auto.xml", "--format", "json", before="import os; os.setuid(65534)", status=1))
+    assert {"kvm-access", "numad-missing"} <= found
+
+
+@pytest.fixture(scope="module")
+def daemon(lab):
+    """The host stays prepared from here on, so the tests that use this come last."""
+    lab.vmtune("audit", "lab.xml", "--emit", "hook", "-o", "hook")
+    lab.shell("sed -i 's/guest lab/guest hooked/' hook; install hook /etc/libvirt/hooks/qemu.d/vmtune")
+    lab.vmtune("audit", "lab.xml", "--apply")
+    lab.shell("libvirtd --daemon")
+
+
+@pytest.fixture
+def start(lab, daemon):
+    def start(edit="", name="lab"):
+        lab.shell(f"sed -e 's/>lab</>{name}</' -e \"{edit}\" lab.xml > started.xml; virsh create started.xml --paused")
+
+    yield start
+    lab.shell("for name in $(virsh list --name); do virsh destroy $name; done")
+
+
+def test_generated_guest_passes_verify_until_a_vcpu_is_moved(lab, start):
+    start()
+    assert lab.shell(POOLS.replace("nr_", "free_")).stdout.split() == ["0", "0"]
+    assert ids(lab.vmtune("verify", "lab", "--format", "json")) == set()
+    lab.shell("""thread=$(grep -l 'CPU 1/KVM' /proc/$(cat /run/libvirt/qemu/lab.pid)/task/*/comm | cut -d/ -f5)
+        taskset -pc 0 $thread""")
+    assert "vCPU 1" in lab.vmtune("verify", "lab", status=1).stdout
+
+
+def test_memory_on_the_wrong_node_fails_verify(lab, start):
+    start(r"/<memnode/ {s/nodeset=.0./nodeset='x'/; s/nodeset=.1./nodeset='0'/; s/'x'/'1'/}")
+    report = lab.vmtune("verify", "lab.xml", status=1).stdout
+    assert "node 1" in report
+    assert "memory" in report
+
+
+def test_hook_reserves_pages_and_confines_the_host_while_the_guest_runs(lab, start):
+    state = f"{POOLS}; cat {HOST_GROUP}/cpuset.cpus.effective"
+    start(name="hooked")
+    assert lab.shell(state).stdout.split() == ["128", "128", "0,2"]
+    lab.shell("virsh destroy hooked")
+    assert lab.shell(state).stdout.split() == ["64", "64", "0-3"]
