@@ -33,18 +33,27 @@ def test_a_placement_is_what_its_label_says(placement):
 
 
 @pytest.mark.parametrize(
-    ("subscribers", "placement"), [(1, "l3"), (3, "l3"), (4, "cross-l3"), (8, "cross-node"), (16, "siblings")]
+    ("subscribers", "label", "relations"),
+    [
+        (1, "l3", {"l3"}),
+        (3, "l3", {"l3"}),
+        (4, "auto", {"l3", "cross-l3"}),
+        (15, "auto", {"l3", "cross-l3", "cross-node"}),
+        (16, "auto", {"l3", "cross-l3", "cross-node", "siblings"}),
+    ],
 )
-def test_by_default_subscribers_take_the_nearest_cores(subscribers, placement):
+def test_by_default_subscribers_take_the_nearest_cores(subscribers, label, relations):
     case = only_case(f"pubsub:subscribers={subscribers}")
-    assert (len(case.cpus), case.params["placement"]) == (subscribers + 1, placement)
+    publisher, *others = case.cpus
+    assert (len(others), case.params["placement"]) == (subscribers, label)
+    assert {machine_of(SERVER).relation(publisher, cpu) for cpu in others} == relations
 
 
 def test_an_l3_with_room_is_preferred_to_the_first():
-    first, second, *_ = SERVER.l3s.values()
-    cpus = (min(first), *second)
-    (case,) = resolve(parse_specs(["pubsub"]).requests, Machine(SERVER, tuple(sorted(cpus)))).cases
-    assert case.params["placement"] == "l3"
+    cpus = (0, 4, 5)
+    assert machine_of(SERVER).relation(0, 4) == "cross-l3"
+    (case,) = resolve(parse_specs(["pubsub"]).requests, Machine(SERVER, cpus)).cases
+    assert (case.params["placement"], case.cpus) == ("l3", (4, 5))
 
 
 @pytest.mark.parametrize("host", [TWO_CORES, ONE_CORE], ids=["two cores", "two threads"])
@@ -70,7 +79,7 @@ def test_a_case_that_does_not_fit_is_skipped_with_the_reason(spec, reason):
 
 def test_shared_cpus_and_header_only_are_labelled():
     params = only_case("pubsub:subscribers=3,wait=yield,payload=header-only", TWO_CORES).params
-    assert {"placement": "shared", "wait": "yield", "payload": "header-only"}.items() <= params.items()
+    assert {"wait": "yield", "payload": "header-only"}.items() <= params.items()
 
 
 def test_the_commit_word_follows_the_pace():

@@ -1,13 +1,14 @@
 """Messages from one publisher to its subscribers, through a log in shared memory."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from vmtune.errors import InputError
 from vmtune.measure.benchmarks.case import Argument, Case, Cpus
 from vmtune.measure.benchmarks.definition import Benchmark, Request
-from vmtune.measure.benchmarks.machine import PLACEMENTS, Machine
+from vmtune.measure.benchmarks.machine import PLACEMENTS, CannotRun, Machine
 from vmtune.measure.benchmarks.parameters import PAGES, Count, Parameter, Size, duration
-from vmtune.measure.benchmarks.ring import NEAREST_FIRST, WAIT, message_size, nearest_cpus, slot_bytes
+from vmtune.measure.benchmarks.ring import WAIT, message_size, nearest_cpus, slot_bytes
 
 FEWEST_SLOTS = 4
 MOST_WORK = 1_000_000
@@ -52,16 +53,16 @@ def _slots(request: Request) -> int:
 
 
 def _place(request: Request, machine: Machine) -> tuple[str, tuple[int, ...]]:
-    """The CPUs, the publisher's first, and the name of the worst placement among them."""
+    """The CPUs, the publisher's first, and the placement that asks for just those: `auto` for a mixture."""
     placement, subscribers = request.word("placement"), request.number("subscribers")
     if placement != "auto":
         return placement, machine.place(placement, subscribers)
     cpus = nearest_cpus(machine, 1 + subscribers, request.word("wait"))
-    if len(set(cpus)) < len(cpus):
-        return "shared", cpus
-    if len(set(map(machine.core_of, cpus))) < len(cpus):
-        return "siblings", cpus
-    return max((machine.relation(cpus[0], cpu) for cpu in cpus[1:]), key=NEAREST_FIRST.index), cpus
+    for named in PLACEMENTS:
+        with suppress(CannotRun):
+            if machine.place(named, subscribers) == cpus:
+                return named, cpus
+    return placement, cpus
 
 
 BENCHMARK = Benchmark(
