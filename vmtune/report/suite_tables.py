@@ -35,7 +35,7 @@ def _section(results: Results, wanted: SuiteTable) -> Section:
 def _rows(
     results: Results, wanted: SuiteTable, side: str, found: dict[tuple[str, Pairs, str], Series]
 ) -> tuple[tuple[Cell, ...], ...]:
-    skipped = [skip.params for skip in results.skipped if skip.bench == wanted.bench and skip.side in ("", side)]
+    skipped = [skip.params for skip in results.skipped if skip.bench == wanted.bench]
     rows = []
     for values, params in wanted.cases():
         missing = Cell("skipped" if params in skipped else "no figure", "muted")
