@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from vmtune.cli.completion import teach_completion
 from vmtune.cli.output import log_to_stderr, say
 from vmtune.errors import VmtuneError
 
@@ -31,6 +32,8 @@ class LazyGroup(click.Group):
             return None
         command: click.Command = import_module(f"vmtune.cli.{cmd_name}").command
         command.name = cmd_name
+        if ctx.resilient_parsing:  # a shell asks for completions
+            teach_completion(cmd_name, command)
         return command if any(param.name == "debug" for param in command.params) else _debug_option(command)
 
 

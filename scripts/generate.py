@@ -1,0 +1,112 @@
+"""Rewrites the files that are derived from the code: the rule list, the table of limits and the JSON Schemas.
+
+Run it with the checkout's Python: .venv/bin/python scripts/generate.py. With --check it only names the stale files.
+"""
+
+import json
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vmtune.checks.finding import Rule, rules_in
+from vmtune.common.stored import FORMAT
+from vmtune.common.units import format_size
+from vmtune.host.model import Host
+from vmtune.measure.results import Results
+from vmtune.plan.profile import Profile
+
+PROJECT = Path(__file__).parents[1]
+
+RULES_PREFACE = """\
+# Rules
+
+<!-- Generated from the code by scripts/generate.py. -->
+
+An error stops a guest from starting or, in `verify`, means that it is misplaced. A warning makes it slow. A finding may
+be more or less severe than its rule where the facts call for that. The ids are stable, and `--ignore ID` takes them.
+"""
+
+LIMITS = {
+    "A host description or domain file": "common.limits.MAX_FILE_BYTES",
+    "XML depth": "common.limits.MAX_XML_DEPTH",
+    "XML tags": "common.limits.MAX_XML_TAGS",
+    "CPUs, and any CPU, vCPU or node number": "common.limits.MAX_CPUS",
+    "Guests in one plan or one lint": "common.limits.MAX_GUESTS",
+    "Entries of an archive": "host.archive.MAX_ENTRIES",
+    "An archive, unpacked": "host.archive.MAX_EXPANDED_BYTES",
+    "An archive's ratio of expansion": "host.archive.MAX_EXPANSION_RATIO",
+    "An archive's /sys, /proc and /etc": "host.archive.MAX_KEPT_BYTES",
+    "A profile": "plan.loading.MAX_PROFILE_BYTES",
+    "Profiles that extend one another": "plan.loading.MAX_EXTENDS",
+    "A suite": "measure.suites.MAX_SUITE_BYTES",
+    "Benchmark cases in one run": "measure.specs.MAX_REQUESTS",
+    "Sides": "measure.sides.MAX_SIDES",
+    "Rounds": "measure.setup.MAX_ROUNDS",
+    "A results file": "measure.storage.MAX_RESULTS_BYTES",
+    "A guest's console, of which the end is kept": "virt.guest.MAX_CONSOLE_BYTES",
+    "One reply of a guest": "virt.guest.MAX_REPLY_BYTES",
+    "Files packed into a guest": "virt.image.contents.MAX_PAYLOAD_KIB",
+    "A guest kernel": "virt.kernel.MAX_KERNEL_BYTES",
+}
+
+
+def rules_page() -> str:
+    lines = [RULES_PREFACE.rstrip()]
+    for command in ("lint", "audit", "verify"):
+        rules: list[Rule[object]] = rules_in(f"vmtune.checks.{command}.rules")
+        lines += ["", f"## {command}", "", "| Id | Severity | Category | Why it matters |", "| --- | --- | --- | --- |"]
+        for rule in sorted(rules, key=lambda rule: (rule.category, rule.id)):
+            why = re.sub(r"<[^>]+>", r"`\g<0>`", rule.why).replace("|", "\\|")
+            lines.append(f"| `{rule.id}` | {rule.severity} | {rule.category} | {why} |")
+    return "\n".join(lines) + "\n"
+
+
+def formats_page() -> str:
+    """The page as it stands, with its table of limits made anew."""
+    rows = "".join(f"| {what} | {limit(name)} |\n" for what, name in LIMITS.items())
+    page = (PROJECT / "docs/formats.md").read_text(encoding="utf-8")
+    return re.sub(r"(\| What \| Limit \|\n\| --- \| --- \|\n)(?:\|.*\n)*", lambda match: match[1] + rows, page)
+
+
+def limit(name: str) -> str:
+    module, _, constant = name.rpartition(".")
+    value = getattr(import_module(f"vmtune.{module}"), constant)
+    if constant.endswith(("_BYTES", "_KIB")):
+        return format_size(value // 1024 if constant.endswith("_BYTES") else value)
+    return f"{value:,}"
+
+
+def schema(kind: type, title: str, **more_keys: dict[str, Any]) -> str:
+    document = msgspec.json.schema(kind)
+    top = document["$defs"][kind.__name__]
+    top["properties"] |= more_keys | {"format": {"const": FORMAT}}
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title}
+    return json.dumps(header | document, indent=2) + "\n"
+
+
+def generated() -> dict[str, str]:
+    extends = {"type": "string", "description": "The name or path of the profile that this one starts from."}
+    return {
+        "docs/rules.md": rules_page(),
+        "docs/formats.md": formats_page(),
+        "vmtune/schemas/host.schema.json": schema(Host, "vmtune host snapshot"),
+        "vmtune/schemas/profile.schema.json": schema(Profile, "vmtune profile", extends=extends),
+        "vmtune/schemas/results.schema.json": schema(Results, "vmtune results"),
+    }
+
+
+def main() -> None:
+    files = {PROJECT / name: text for name, text in generated().items()}
+    stale = [path for path, text in files.items() if not path.exists() or path.read_text(encoding="utf-8") != text]
+    if "--check" in sys.argv[1:]:
+        sys.exit(f"Run scripts/generate.py: {', '.join(path.name for path in stale)} are stale." if stale else 0)
+    for path in stale:
+        path.write_text(files[path], encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

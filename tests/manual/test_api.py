@@ -1,0 +1,77 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import PROJECT, run_as_process
+from vmtune import api
+
+
+def test_api_gives_what_the_command_line_gives(vmtune, capfd):
+    host = api.read_host("example:xeon-2s")
+    (guest,) = api.plan(host, api.load_profile("low-latency", vcpus=4)).guests
+    assert capfd.readouterr() == ("", "")
+    xml = vmtune("gen", "--profile", "low-latency", "--vcpus", 4, "--host", "example:xeon-2s").stdout
+    assert api.render(guest) == xml
+
+    Path("guest.xml").write_text(xml)
+    linted = vmtune("lint", "guest.xml", "--host", "example:xeon-2s", "--format", "json", status=None).json["findings"]
+    assert linted
+    for source in (guest, xml, Path("guest.xml")):
+        assert [found.id for found in api.lint([source], host).findings] == [found["id"] for found in linted]
+
+
+def test_plan_goes_around_other_guests():
+    host, profile = api.read_host("example:xeon-2s"), api.load_profile("low-latency", vcpus=4)
+    (first,) = api.plan(host, profile).guests
+    (second,) = api.plan(host, api.load_profile("low-latency", vcpus=4, name="other"), avoid=[first]).guests
+    assert not set(first.pinning.vcpus) & set(second.pinning.vcpus)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "says"),
+    [
+        (lambda: api.read_host("absent.xml"), api.InputError, "cannot read absent.xml"),
+        (lambda: api.load_profile(vcpu=4), api.InputError, "vcpus"),
+        (lambda: api.plan(api.read_host("example:laptop"), api.load_profile(vcpus=500)), api.DoesNotFit, "500"),
+        (lambda: api.compare(accel="kwm"), api.InputError, "Did you mean kvm"),
+        (lambda: api.lint(["a-name"], api.read_host()), api.EnvironmentFailure, "a-name"),
+    ],
+)
+def test_errors_are_typed(call, error, says):
+    with pytest.raises(error, match=says):
+        call()
+
+
+@pytest.mark.emulators(1)
+def test_compare_boots_a_guest_in_silence():
+    program = """from vmtune import api
+results = api.compare(bench="pubsub", rounds=1, quick=True, accel="tcg", share_cores=True)
+(rate,) = (row for row in api.comparisons(results) if row.metric == "rate")
+assert (results.sides["guest"].execution, rate.side, rate.verdict) == ("emulated", "guest", None) and rate.ratio > 0
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_manual_names_the_whole_surface():
+    documented = set(re.findall(r"`(\w+)", (PROJECT / "docs/api.md").read_text()))
+    assert set(api.__all__) <= documented
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("gen --profile low", ["plain,low-latency"]),
+        ("compare host vs no-to", ["plain,no-topology"]),
+        ("compare --bench pub", ["plain,pubsub"]),
+        ("bench st", ["plain,store", "plain,stream"]),
+        ("audit --ignore ksm-o", ["plain,ksm-off", "plain,ksm-on"]),
+        ("gen --profile ./mine", ["file,./mine"]),
+    ],
+)
+def test_shell_completion(line, offered):
+    words = {"_VMTUNE_COMPLETE": "bash_complete", "COMP_WORDS": f"vmtune {line}", "COMP_CWORD": str(len(line.split()))}
+    assert sorted(run_as_process(env=words).stdout.split()) == offered
