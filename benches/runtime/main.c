@@ -30,10 +30,21 @@ static const struct benchmark *find_benchmark(const char *name)
     refuse("usage: vmtune-bench %s [key=value]...", names);
 }
 
+/* Should memory run out all the same, this program must go before somebody's guest does. */
+static void volunteer_for_the_oom_killer(void)
+{
+    FILE *score = fopen("/proc/self/oom_score_adj", "w");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
+    }
+}
+
 int main(int argc, char **argv)
 {
     /* Spinning threads must not outlive a killed vmtune. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    volunteer_for_the_oom_killer();
 
     const struct benchmark *benchmark = find_benchmark(argc > 1 ? argv[1] : "");
     struct args args = args_parse(argc - 2, argv + 2);

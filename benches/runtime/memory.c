@@ -15,7 +15,7 @@
 #define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
 
-enum { MAX_NODES = 1024, NODE_SAMPLES = 256, WORD_BITS = 8 * sizeof(long) };
+enum { WORD_BITS = 8 * sizeof(long) };
 
 struct backing args_backing(struct args *args)
 {
@@ -36,13 +36,13 @@ struct backing args_backing(struct args *args)
     return backing;
 }
 
-static size_t base_page_bytes(void)
+size_t base_page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-/* What one page of 8-byte table entries maps: 2 MiB with 4 KiB pages. */
-static size_t transparent_page_bytes(void)
+/* What one page of 8-byte table entries maps. */
+size_t transparent_page_bytes(void)
 {
     return base_page_bytes() * (base_page_bytes() / 8);
 }
@@ -68,12 +68,27 @@ static void map_hugetlb(struct region *region)
                    region->bytes / page, page >> 10);
 }
 
+/* The kernel would grant more, and then swap out or kill something to provide it. */
+static void require_available(size_t bytes)
+{
+    FILE *meminfo = fopen("/proc/meminfo", "r");
+    if (!meminfo)
+        fail_errno("cannot read /proc/meminfo");
+    char line[128];
+    size_t kib;
+    while (fgets(line, sizeof line, meminfo))
+        if (sscanf(line, "MemAvailable: %zu", &kib) == 1 && kib < bytes >> 10)
+            fail("needs %zu MiB of memory, and %zu MiB are available", bytes >> 20, kib >> 10);
+    fclose(meminfo);
+}
+
 /* Aligned inside a larger reservation, whose ends keep it from merging with its neighbours. */
 static void map_ordinary(struct region *region)
 {
     bool transparent = region->backing.pages == PAGES_TRANSPARENT;
     size_t page = transparent ? transparent_page_bytes() : base_page_bytes();
     region->bytes = round_up(region->bytes, page);
+    require_available(region->bytes);
     void *room =
         mmap(NULL, region->bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
@@ -116,68 +131,6 @@ void region_touch(const struct region *region)
     /* Most systems give shared memory huge pages only when asked in this way. */
     if (region->backing.shared && region->backing.pages == PAGES_TRANSPARENT)
         madvise(region->base, region->bytes, MADV_COLLAPSE);
-}
-
-static size_t transparent_bytes_in(const struct region *region)
-{
-    FILE *smaps = fopen("/proc/self/smaps", "r");
-    if (!smaps)
-        fail_errno("cannot read /proc/self/smaps");
-    uintptr_t base = (uintptr_t)region->base;
-    size_t total = 0, kib;
-    bool inside = false;
-    char line[512];
-    while (fgets(line, sizeof line, smaps)) {
-        unsigned long start, end;
-        if (sscanf(line, "%lx-%lx ", &start, &end) == 2)
-            inside = start < base + region->bytes && end > base;
-        else if (inside && (sscanf(line, "AnonHugePages: %zu", &kib) == 1 ||
-                            sscanf(line, "ShmemPmdMapped: %zu", &kib) == 1))
-            total += kib << 10;
-    }
-    fclose(smaps);
-    return total;
-}
-
-static void report_pages(const struct region *region)
-{
-    if (region->backing.pages == PAGES_HUGETLB) {
-        report_fact("pages", "%zu KiB reserved", region->backing.huge_page_bytes >> 10);
-        return;
-    }
-    size_t huge = transparent_bytes_in(region);
-    if (huge == 0)
-        report_fact("pages", "%zu KiB", base_page_bytes() >> 10);
-    else if (huge >= region->bytes)
-        report_fact("pages", "%zu KiB transparent", transparent_page_bytes() >> 10);
-    else
-        report_fact("pages", "%zu KiB transparent for %zu%%, the rest %zu KiB",
-                    transparent_page_bytes() >> 10, 100 * huge / region->bytes,
-                    base_page_bytes() >> 10);
-}
-
-static void report_nodes(const struct region *region)
-{
-    bool seen[MAX_NODES] = {0};
-    for (size_t i = 0; i < NODE_SAMPLES; i++) {
-        char *address = (char *)region->base + region->bytes / NODE_SAMPLES * i;
-        int node = LOCAL_NODE;
-        syscall(SYS_get_mempolicy, &node, NULL, 0, address, MPOL_F_NODE | MPOL_F_ADDR);
-        if (node >= 0 && node < MAX_NODES)
-            seen[node] = true;
-    }
-    char nodes[NODE_SAMPLES * sizeof "1023,"] = "unknown";
-    int used = 0;
-    for (int node = 0; node < MAX_NODES; node++)
-        if (seen[node])
-            used += sprintf(nodes + used, "%s%d", used ? "," : "", node);
-    report_fact("memory_nodes", "%s", nodes);
-}
-
-void region_report(const struct region *region)
-{
-    report_pages(region);
-    report_nodes(region);
 }
 
 void region_unmap(const struct region *region)

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 enum page_kind { PAGES_TRANSPARENT, PAGES_BASE, PAGES_HUGETLB };
-enum { LOCAL_NODE = -1 };
+enum { LOCAL_NODE = -1, MAX_NODES = 1024 };
 
 struct backing {
     enum page_kind pages;
@@ -20,6 +20,9 @@ struct region {
     size_t bytes; /* Rounded up to whole pages. */
     struct backing backing;
 };
+
+size_t base_page_bytes(void);
+size_t transparent_page_bytes(void);
 
 /* Reads pages=transparent|base|SIZE and node=N. */
 struct backing args_backing(struct args *args);

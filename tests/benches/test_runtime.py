@@ -55,6 +55,7 @@ def test_any_text_in_an_error_is_valid_json(program, text):
     ("arguments", "message"),
     [
         (("stream", "cpus=8191", "size=1M"), "cannot run on CPU 8191"),
+        (("stream", cpus(1), "size=1024G"), "MiB are available"),
         ((*SMALL_STREAM, "node=1023"), "cannot bind memory to node 1023"),
         ((*SMALL_STREAM, "pages=8G"), "cannot get 1 huge pages of 8388608 KiB"),
     ],

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from vmtune.common.text import plural
 from vmtune.common.units import format_size
-from vmtune.measure.benchmarks.case import Case, Skipped, spec_text
+from vmtune.host.model import Host, Node
+from vmtune.measure.benchmarks.case import Case, MemoryNode, Skipped, spec_text
 from vmtune.measure.benchmarks.definition import Request
 from vmtune.measure.benchmarks.machine import CannotRun, Machine
 
@@ -48,8 +50,27 @@ def _outcomes(request: Request, machine: Machine) -> Iterator[Case | Skipped]:
 
 
 def _within_memory(case: Case, machine: Machine) -> Case | Skipped:
-    limit = machine.memory_kib or int((machine.host.memory_kib or 0) * USABLE_MEMORY_SHARE)
-    if limit and case.memory_kib > limit:
-        reason = f"needs {format_size(case.memory_kib)} of memory, and may take {format_size(limit)}"
-        return Skipped(case.bench, case.params, reason)
-    return case
+    host = machine.host
+    bound = [host.node_by_id[node.id] for node in case.arguments.values() if isinstance(node, MemoryNode)]
+    reasons = [_shortage(case, host, ""), *(_shortage(case, node, f" on node {node.id}") for node in bound)]
+    if machine.memory_kib is not None and case.memory_kib > machine.memory_kib:
+        reasons.append(
+            f"needs {format_size(case.memory_kib)} of memory, and may take {format_size(machine.memory_kib)}"
+        )
+    reason = next(filter(None, reasons), None)
+    return Skipped(case.bench, case.params, reason) if reason else case
+
+
+def _shortage(case: Case, place: Host | Node, where: str) -> str | None:
+    """On a hypervisor most memory may be reserved pages, which ordinary arrays cannot use."""
+    pools = place.hugepages or ()
+    free = {pool.size_kib: pool.total if pool.free is None else pool.free for pool in pools}
+    for size, count in case.hugepages.items():
+        if count > free.get(size, 0):
+            return f"needs {plural(count, 'free huge page')} of {format_size(size)}{where}, and has {free.get(size, 0)}"
+    if place.memory_kib is None:
+        return None
+    limit = int(USABLE_MEMORY_SHARE * (place.memory_kib - sum(pool.size_kib * pool.total for pool in pools)))
+    if case.ordinary_kib > limit:
+        return f"needs {format_size(case.ordinary_kib)} of memory{where}, and may take {format_size(limit)}"
+    return None

@@ -94,6 +94,11 @@ class Case:
         lists = (value.ids for value in self.arguments.values() if isinstance(value, Cpus))
         return tuple(dict.fromkeys(cpu for ids in lists for cpu in ids))
 
+    @property
+    def ordinary_kib(self) -> int:
+        """Its memory outside reserved huge pages."""
+        return max(self.memory_kib - sum(size * count for size, count in self.hugepages.items()), 0)
+
     def argv(self, side: SideMap) -> list[str]:
         """What follows the program's name on this side."""
         spelled = {key: side.spell(value) for key, value in self.arguments.items()}

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from vmtune.common.idsets import format_ids, parse_ids
 from vmtune.common.text import plural
-from vmtune.common.units import format_size, parse_size
+from vmtune.common.units import parse_size
 from vmtune.host.model import Host
 
 T = TypeVar("T")
@@ -108,12 +108,7 @@ class Machine:
         if pages in ("transparent", "base"):
             return {}
         size = parse_size(pages)
-        count = sum(-(-kib // size) for kib in regions_kib)
-        pool = next((pool for pool in self.host.hugepages or () if pool.size_kib == size), None)
-        free = 0 if pool is None else pool.total if pool.free is None else pool.free
-        if count > free:
-            raise CannotRun(f"needs {plural(count, 'free huge page')} of {format_size(size)}, and has {free}")
-        return {size: count}
+        return {size: sum(-(-kib // size) for kib in regions_kib)}
 
     def _sample(self) -> tuple[int, ...]:
         """The first CPU, and its nearest neighbour at each distance."""

@@ -14,6 +14,11 @@ MAX_OUTPUT_BYTES = 32 * 2**20
 MAX_LINE_BYTES = 2**16
 MAX_LINES = 200_000
 
+_LIKELY_CAUSES: dict[int, str] = {
+    signal.SIGKILL: "The kernel does that when memory runs out.",
+    signal.SIGBUS: "The kernel does that when a node runs out of reserved huge pages.",
+}
+
 Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9%][A-Za-z0-9_./% -]{0,63}\Z")]
 Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Figure = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
@@ -114,8 +119,7 @@ def _on_host(case: Case, line: Labelled, host_cpus: dict[int, int]) -> Labelled:
 def _ended_badly(case: Case, status: int, stderr: str) -> RunFailure:
     names = {-member.value: member.name for member in signal.Signals}
     how = f"was ended by {names[status]}" if status in names else f"ended with status {status}"
-    likely = "The kernel does that when memory runs out." if status == -signal.SIGKILL else None
-    return RunFailure(f"{case.name} {how}", printable(stderr[-1000:]).strip() or likely)
+    return RunFailure(f"{case.name} {how}", printable(stderr[-1000:]).strip() or _LIKELY_CAUSES.get(-status))
 
 
 def _unreadable(case: Case, why: str) -> RunFailure:
