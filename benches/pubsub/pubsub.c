@@ -17,9 +17,12 @@ static struct message_format read_format(struct args *args, bool paced)
         .stamped = paced,
         .commit_in_record = args_choice(args, "commit", "head|record"),
         .copied = args_choice(args, "buffer", "zero-copy|copy"),
+        .non_temporal = args_choice(args, "stores", "normal|nt"),
     };
     if (format.header_only && format.copied)
         refuse("payload=header-only leaves nothing for buffer=copy to copy");
+    if (format.non_temporal && !message_is_plain(&format))
+        refuse("stores=nt is for whole messages, built in place and sent flat out behind a head");
     return format;
 }
 

@@ -24,6 +24,7 @@ struct message_format {
     bool stamped;          /* messages may carry a send time */
     bool commit_in_record; /* readers watch word 0, so it is stored last */
     bool copied;           /* built in private memory, then copied into the slot */
+    bool non_temporal;     /* stored past the caches; only for a plain format */
 };
 
 /* Messages that lie side by side in memory. */
@@ -51,6 +52,12 @@ _Noreturn void message_reject(const struct message_format *, const struct messag
 
 /* Reads size=BYTES, and gives the words of the whole cache lines that hold so much. */
 size_t args_message_words(struct args *args, uint64_t fallback);
+
+/* Whether messages can be written as whole vectors, in any order. */
+static inline bool message_is_plain(const struct message_format *format)
+{
+    return !(format->header_only || format->stamped || format->commit_in_record || format->copied);
+}
 
 static inline size_t message_bytes(const struct message_format *format)
 {

@@ -8,6 +8,19 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+#if defined(__aarch64__)
+#define STORE_PAST_CACHES(at, value)                                                               \
+    __asm__("stnp %d1, %d2, %0" : "=Q"(*(at)) : "w"((value)[0]), "w"((value)[1]))
+#define FENCE_STORES() __asm__ volatile("dmb ishst" ::: "memory")
+#else
+#if VECTOR_BYTES == 16
+#define STORE_PAST_CACHES(at, value) __asm__("movntdq %1, %0" : "=m"(*(at)) : "x"(value))
+#else
+#define STORE_PAST_CACHES(at, value) __asm__("vmovntdq %1, %0" : "=m"(*(at)) : "v"(value))
+#endif
+#define FENCE_STORES() __asm__ volatile("sfence" ::: "memory")
+#endif
+
 typedef uint64_t vector __attribute__((vector_size(VECTOR_BYTES), may_alias));
 
 enum {
@@ -111,13 +124,27 @@ INLINE void write_plain(size_t words, struct message_run run)
         fill_lines(run.words, words, next, true);
 }
 
+/* Between L3s, memory can be faster than one cache fetching lines from another. */
+INLINE void write_past_caches(size_t words, struct message_run run)
+{
+    vector first = first_words() + run.sequence;
+    for (; run.count > 0; run.count--, run.words += words, first += 1) {
+        vector next = first;
+        for (size_t word = 0; word < words; word += LANES, next += LANES * WORD_STEP)
+            STORE_PAST_CACHES((vector *)(run.words + word), next);
+    }
+    FENCE_STORES(); /* A release store alone does not wait for these. */
+}
+
 static void write_run(const struct message_format *shared_format, const struct message_run *run,
                       uint64_t stamp)
 {
     const struct message_format format = *shared_format;
-    if (format.header_only || format.stamped || format.commit_in_record || format.copied) {
+    if (!message_is_plain(&format)) {
         for (struct message_run at = *run; at.count > 0; at.count--, at.words += format.words)
             write_one(&format, at.words, at.sequence++, stamp);
+    } else if (format.non_temporal) {
+        write_past_caches(format.words, *run);
     } else if (format.words == LINE_WORDS) {
         write_plain(LINE_WORDS, *run); /* a constant length takes the inner loop away */
     } else {

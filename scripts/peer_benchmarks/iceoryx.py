@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from peer_benchmarks.contest import Contest
-from peer_benchmarks.message_peers import MILLIONS, PAUSES, SECONDS, build, rate
+from peer_benchmarks.message_peers import MILLIONS, PAUSES, build, name_of, our_best, rate
 from peer_benchmarks.workbench import Workbench
 from vmtune.errors import EnvironmentFailure
 
@@ -17,12 +17,12 @@ ONE_POOL = "[general]\nversion = 1\n[[segment]]\n[[segment.mempool]]\nsize = 256
 
 
 def contests(workbench: Workbench) -> Iterator[Contest]:
-    case = workbench.case(f"pubsub:size={SIZE},time={SECONDS}")
+    case = our_best(workbench, SIZE)
     headers = [f"-I{folder}" for folder in sorted(Path("/usr/include/iceoryx").glob("v2*"))]
     run = partial(rate, workbench, build(workbench, "iceoryx", SIZE, *headers, *LIBRARIES), case.cpus)
     with _daemon(workbench.folder):
         yield Contest(
-            name=f"Rate, {SIZE} bytes, between processes",
+            name=f"{name_of(case)}, between processes",
             unit="M/s",
             ours=partial(workbench.figure, case, "rate", MILLIONS),
             rivals={f"iceoryx, pauses={pauses}": partial(run, pauses) for pauses in PAUSES},

@@ -3,7 +3,9 @@
 import platform
 from pathlib import Path
 
+from peer_benchmarks.contest import TRIALS
 from peer_benchmarks.workbench import Workbench, number_in
+from vmtune.measure.benchmarks.case import Case
 
 SECONDS = 0.5
 MILLIONS = 1e-6
@@ -18,6 +20,16 @@ def build(workbench: Workbench, name: str, message_bytes: int, *flags: str) -> P
     options = ["-std=c++17", "-O3", "-DNDEBUG", "-pthread", *native, f"-DMESSAGE_BYTES={message_bytes}"]
     workbench.run("c++", *options, "-o", program, Path(__file__).with_name(f"{name}.cpp"), *flags)
     return program
+
+
+def our_best(workbench: Workbench, size: int) -> Case:
+    """The faster kind of stores, by trials that do not count. A virtual machine hides whether CPUs share an L3."""
+    cases = [workbench.case(f"pubsub:size={size},time={SECONDS},stores={stores}") for stores in ("normal", "nt")]
+    return max(cases, key=lambda case: max(workbench.figure(case, "rate") for _ in range(TRIALS)))
+
+
+def name_of(case: Case) -> str:
+    return f"Rate, {case.params['size']} bytes, {case.arguments['stores']} stores"
 
 
 def rate(workbench: Workbench, program: Path, cpus: tuple[int, ...], *settings: int) -> float:

@@ -11,6 +11,10 @@ def test_pubsub(other_build, commit, send):
     assert other_build(*pubsub(2, commit=commit, size=100, log=4096, warmup=300, **send)).metric("rate") > 0
 
 
+def test_pubsub_with_non_temporal_stores(other_build):
+    assert other_build(*pubsub(size=1500, stores="nt")).metric("rate") > 0
+
+
 @pytest.mark.parametrize("test", ["disk", "quorum", "balanced"])
 def test_store(other_build, tmp_path, test):
     assert other_build(*store(tmp_path, test, flight=16, pages="base")).metric("read_back") > 0

@@ -98,7 +98,7 @@ def test_one_wrong_bit_in_any_word_is_caught(faulty, vectors, rate):
 
 
 @pytest.mark.parametrize("vectors", VECTORS)
-@pytest.mark.parametrize("send", SENDS[:2], ids=spelled)
+@pytest.mark.parametrize("send", [*SENDS[:2], {"stores": "nt"}], ids=spelled)
 def test_narrower_vectors_write_what_they_check(faulty, vectors, send):
     assert faulty(*pubsub(size=700, **send), env={"VECTORS": vectors}).facts["vectors"] == vectors
 
@@ -108,6 +108,7 @@ def test_narrower_vectors_write_what_they_check(faulty, vectors, send):
     [
         ({"size": 24}, "size must be"),
         ({"size": 1500, "log": 4096}, "log must hold at least 4 messages"),
+        ({"stores": "nt", "commit": "record"}, "stores=nt is for whole messages"),
         ({"subscribers": 65}, "a log takes at most 64 subscribers, not 65"),
         ({"payload": "header-only", "buffer": "copy"}, "leaves nothing for buffer=copy to copy"),
     ],

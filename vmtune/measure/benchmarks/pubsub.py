@@ -17,8 +17,7 @@ PROCESS_KIB = 512
 
 def resolve(request: Request, machine: Machine) -> Iterator[Case]:
     slots = _slots(request)
-    if (request.word("payload"), request.word("buffer")) == ("header-only", "copy"):
-        raise InputError("pubsub: payload=header-only leaves nothing for buffer=copy to copy", "Drop one of the two.")
+    _check_combination(request)
     placement, cpus = _place(request, machine)
     rate = request.number("rate")
     numbers = {key: request.number(key) for key in ("size", "log", "work", "slow")} | {
@@ -27,7 +26,7 @@ def resolve(request: Request, machine: Machine) -> Iterator[Case]:
         "warmup": request.number("warmup", slots),
     }
     arguments: dict[str, Argument] = {"cpus": Cpus(cpus), **numbers}
-    arguments |= {key: request.word(key) for key in ("send", "buffer", "payload", "commit", "wait", "pages")}
+    arguments |= {key: request.word(key) for key in ("send", "buffer", "payload", "commit", "stores", "wait", "pages")}
     if arguments["commit"] == "auto":
         arguments["commit"] = "record" if rate else "head"
     log_kib = -(-numbers["log"] // 1024)
@@ -40,6 +39,18 @@ def resolve(request: Request, machine: Machine) -> Iterator[Case]:
         seconds=0.05 + numbers["ms"] / 1000 + (numbers["warmup"] + slots) * message_ns / 1e9,
         hugepages=machine.hugepages(request.word("pages"), log_kib),
     )
+
+
+def _check_combination(request: Request) -> None:
+    chosen = {f"{key}={value}" for key, value in request.values.items()}
+    if {"payload=header-only", "buffer=copy"} <= chosen:
+        raise InputError("pubsub: payload=header-only leaves nothing for buffer=copy to copy", "Drop one of the two.")
+    clashes = chosen & {"payload=header-only", "buffer=copy", "commit=record", f"rate={request.number('rate')}"}
+    if "stores=nt" in chosen and clashes:
+        raise InputError(
+            f"pubsub: stores=nt cannot go with {min(clashes)}",
+            "It is for whole messages, built in place and sent flat out behind a separate head.",
+        )
 
 
 def _slots(request: Request) -> int:
@@ -105,6 +116,12 @@ BENCHMARK = Benchmark(
             "auto",
             "Subscribers watch a separate head, or a word in the record; auto is head flat out and record when paced.",
             words=("auto", "head", "record"),
+        ),
+        Parameter(
+            "stores",
+            "normal",
+            "Ordinary or non-temporal stores, which may be faster between L3s.",
+            words=("normal", "nt"),
         ),
         Count(
             "warmup", "auto", "Messages before the clock starts; auto is one lap.", least=0, most=10**9, words=("auto",)
