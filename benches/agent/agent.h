@@ -47,6 +47,9 @@ _Noreturn void power_off(const char *reason);
 /* view.c */
 void reply_ready(void);
 
+/* tsc.c */
+int print_tsc_khz(void);
+
 /* run.c */
 void run_program(const struct request *go);
 

@@ -33,13 +33,15 @@ static void greet(const struct request *hello)
         reply_ready();
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct request request;
     bool greeted = false;
 
+    if (argc == 2 && !strcmp(argv[1], "tsc-khz"))
+        return print_tsc_khz();
     if (getpid() != 1) {
-        fputs("vmtune-agent is the init of a lab guest, and runs nowhere else\n", stderr);
+        fputs("vmtune-agent is the init of a lab guest\n", stderr);
         return 2;
     }
     mount_filesystems();

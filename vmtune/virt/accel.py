@@ -11,9 +11,11 @@ from pathlib import Path
 import msgspec
 
 from vmtune.common.files import cache_folder, write_whole
+from vmtune.domain.reader import parse_domain
+from vmtune.domain.view import Domain
 from vmtune.errors import EnvironmentFailure
 from vmtune.virt.failures import KVM_PERMISSION_HINT, GuestStalled, KvmFault
-from vmtune.virt.model import Accel
+from vmtune.virt.model import Accel, BootRequest
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,13 @@ HOW_TO_GET_KVM = (
     "To get KVM, turn on VT-x or AMD-V in the firmware and load kvm_intel or kvm_amd; "
     "in a virtual machine, turn on nested virtualisation; in a container, pass /dev/kvm in."
 )
+# A kernel that works prints at once. One that has begun to is given time, for a busy or nested host.
+TRIAL_SILENCE_SECONDS, TRIAL_SECONDS = 10, 45
+TRIAL_REQUEST = BootRequest(kernel_args=("earlyprintk=serial", "loglevel=7"))
+_TRIAL_XML = """<domain type='kvm'>
+  <name>on trial</name><memory unit='MiB'>256</memory><vcpu>1</vcpu><os><type>hvm</type></os>
+  <cpu mode='host-passthrough'/><devices><memballoon model='none'/></devices>
+</domain>"""
 _NO_DRIVER = (errno.ENOENT, errno.ENODEV, errno.ENXIO)
 
 
@@ -42,6 +51,10 @@ class KvmTrial:
 class _Proof(msgspec.Struct):
     key: str
     fault: str | None
+
+
+def trial_domain() -> Domain:
+    return parse_domain(_TRIAL_XML)
 
 
 def why_emulated(accel: Accel, trial: KvmTrial) -> str | None:

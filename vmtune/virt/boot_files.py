@@ -33,6 +33,8 @@ _HINT = (
     "and free space for a pool."
 )
 
+_pools_in_use: set[str] = set()
+
 
 def boot_files(connection: Connection) -> AbstractContextManager[Place]:
     return _folder() if connection.embedded else _pool(connection)
@@ -62,12 +64,14 @@ def _pool(connection: Connection) -> Iterator[Place]:
     session = urlsplit(connection.uri).path == "/session"
     target = E.target(E.path(f"{_SESSION_FOLDER if session else _SYSTEM_FOLDER}/{name}"), E.permissions(E.mode("0711")))
     xml = tostring(E.pool(E.name(name), E.uuid(_pool_uuid(name)), target, type="dir"), encoding="unicode")
+    _pools_in_use.add(name)
     try:
         with libvirt_errors(f"cannot make a storage pool for the guest's kernel on {connection.uri}", _HINT):
             _clear_abandoned_pools(connection)
             pool = connection.handle.storagePoolCreateXML(xml, libvirt.VIR_STORAGE_POOL_CREATE_WITH_BUILD)
         yield lambda source: _upload(connection, pool, source)
     finally:
+        _pools_in_use.discard(name)
         try:
             _remove_pool(connection.handle.storagePoolLookupByName(name))
         except libvirt.libvirtError as error:
@@ -114,7 +118,8 @@ def _clear_abandoned_pools(connection: Connection) -> None:
         name = pool.name()
         if name.startswith(_client_prefix()) and pool.UUIDString() == _pool_uuid(name):
             pid, started, _ = name.removeprefix(_client_prefix()).split("-")
-            if _start_time(int(pid)) != started:
+            given_up = int(pid) == os.getpid() and name not in _pools_in_use
+            if given_up or _start_time(int(pid)) != started:
                 with suppress(libvirt_module().libvirtError):  # another run may be clearing it too
                     _remove_pool(pool)
 

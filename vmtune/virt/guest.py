@@ -62,6 +62,13 @@ class Guest:
         with suppress(libvirt_module().libvirtError):  # the wait that follows explains a guest that has gone
             self.handle.resume()
 
+    def expect_sign_of_life(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not (self._console.waiting or self._agent.waiting or self._agent.closed):
+            if time.monotonic() > deadline:
+                raise self._failure(f"printed nothing in {format_duration(seconds)}")
+            time.sleep(0.05)
+
     def greet(self, hello: bytes, seconds: float, silence_seconds: int) -> None:
         """Wait for the guest to boot and set itself up."""
         self._expect(Awake, seconds, "booting")

@@ -16,17 +16,25 @@ from pathlib import Path
 from vmtune.common.resources import static_program
 from vmtune.common.safe_xml import parse_xml
 from vmtune.common.units import GIB
-from vmtune.domain.reader import parse_domain
 from vmtune.domain.view import Domain
 from vmtune.errors import EnvironmentFailure
 from vmtune.host.filetree import live_tree
 from vmtune.host.model import Host
 from vmtune.host.sources import read_host
 from vmtune.plan.target import Target
-from vmtune.virt.accel import HOW_TO_GET_KVM, KvmTrial, why_emulated
+from vmtune.virt.accel import (
+    HOW_TO_GET_KVM,
+    TRIAL_REQUEST,
+    TRIAL_SECONDS,
+    TRIAL_SILENCE_SECONDS,
+    KvmTrial,
+    trial_domain,
+    why_emulated,
+)
 from vmtune.virt.adapt.conversion import lab_domain
 from vmtune.virt.adapt.draft import Circumstances, FreePages
 from vmtune.virt.boot_files import Place, boot_files
+from vmtune.virt.clock import emulated_clock_arguments
 from vmtune.virt.connection import Connection, NoDaemon, libvirt_errors, open_connection, resolve_uri
 from vmtune.virt.embedded import EMBEDDED_URI, clear_abandoned_roots, open_embedded
 from vmtune.virt.guest import Guest, paused_guest
@@ -54,12 +62,6 @@ from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, target_of
 log = logging.getLogger(__name__)
 
 Wanted = Sequence[tuple[Domain, BootRequest]]
-
-_PROOF_SECONDS = 30
-_PROOF_DOMAIN = """<domain type='kvm'>
-  <name>for the trial</name><memory unit='MiB'>256</memory><vcpu>1</vcpu>
-  <os><type>hvm</type></os><cpu mode='host-passthrough'/><devices><memballoon model='none'/></devices>
-</domain>"""
 
 
 class Lab:
@@ -148,6 +150,7 @@ class Lab:
         count = cache(lambda node, size: sys.maxsize if ample_pages else free_pages(self.connection, node, size) or 0)
         pages = FreePages(count)
         inherited = () if self.connection.remote else host_arguments(live_tree())
+        clock = emulated_clock_arguments(self.connection) if emulated else ()
         return [
             lab_domain(
                 domain,
@@ -157,7 +160,7 @@ class Lab:
                     free_pages=pages,
                     emulated=emulated,
                     embedded=self.connection.embedded,
-                    inherited_args=inherited,
+                    inherited_args=clock + inherited,
                     payload_kib=self._contents(request.payload).kib,
                 ),
             )
@@ -190,9 +193,10 @@ class Lab:
         )
 
     def _boot_on_trial(self) -> None:
-        request = BootRequest()
-        with self._started([(parse_domain(_PROOF_DOMAIN), request)], emulated=False) as guests:
-            self._wake(guests, [request], _PROOF_SECONDS)
+        with self._started([(trial_domain(), TRIAL_REQUEST)], emulated=False) as guests:
+            guests[0].resume()
+            guests[0].expect_sign_of_life(TRIAL_SILENCE_SECONDS)
+            self._wake(guests, [TRIAL_REQUEST], TRIAL_SECONDS)
 
     def _kind_of_kvm(self) -> Execution:
         if not self.connection.remote:

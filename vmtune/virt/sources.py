@@ -37,7 +37,7 @@ def free_pages(connection: Connection, node: int, size_kib: int) -> int | None:
     """None where the node has no such pool, or the driver cannot tell."""
     try:
         return int(connection.handle.getFreePages([size_kib], node, 1)[node][size_kib])
-    except libvirt_module().libvirtError:
+    except (libvirt_module().libvirtError, KeyError):
         return None
 
 

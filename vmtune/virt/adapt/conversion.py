@@ -46,9 +46,9 @@ def lab_domain(domain: Domain, request: BootRequest, lab: Circumstances) -> LabD
 def bootable_xml(domain: Domain, name: str, uuid: str, kernel: Path, initramfs: Path) -> str:
     root = copy.deepcopy(domain.root)
     root.findall("name")[0].text = name
-    add(root, "uuid", uuid)
+    root.insert(1, add(root, "uuid", uuid))
     for tag, path in (("kernel", kernel), ("initrd", initramfs)):
-        add(root.findall("os")[0], tag, path)
+        root.findall("os/cmdline")[0].addprevious(add(root, tag, path))
     return etree.tostring(root, encoding="unicode")
 
 

@@ -11,7 +11,9 @@ def emulate(draft: Draft) -> None:
     draft.change("type", "emulated by QEMU, without KVM")
     _emulate_cpu(draft)
     kvm_only = draft.remove("features/*[not(self::acpi or self::apic or self::pae or self::ioapic)]")
-    kvm_only += draft.remove("clock/timer[@name='kvmclock' or @name='hypervclock' or @name='tsc']")
+    for timer in ("kvmclock", "hypervclock", "tsc"):
+        if draft.remove(f"clock/timer[@name='{timer}']"):
+            kvm_only.append(f"the {timer} timer")
     if kvm_only:
         draft.change("features", f"settings that need KVM are left out: {', '.join(kvm_only)}")
     if schedulers := draft.remove("cputune/*[self::vcpusched or self::iothreadsched or self::emulatorsched]"):

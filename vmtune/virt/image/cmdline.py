@@ -13,8 +13,8 @@ from vmtune.virt.model import BootRequest
 MAX_CMDLINE_BYTES = 2047  # an x86 kernel cuts off the rest
 # A panicking kernel waits a second before it ends the guest, which lets its last words arrive.
 _LAB = ("console=ttyS0", "quiet", "panic=1", "oops=panic", f"rdinit={GUEST_AGENT}")
-# Under emulation the kernel distrusts the TSC, and would fall back on a clock that is far slower to read.
-_EMULATED = ("tsc=reliable", "clocksource=tsc", "no_timer_check", "cryptomgr.notests")
+# An emulator on a busy host can fail the kernel's timer check, and is slow at its cipher tests.
+_EMULATED = ("no_timer_check", "cryptomgr.notests")
 _MITIGATION = re.compile(
     r"(mitigations|(no)?spectre_\w+|(no)?spec_store_bypass_disable|spec_rstack_overflow|(no)?pti|l1tf|mds|tsa|tsx"
     r"|tsx_async_abort|mmio_stale_data|retbleed|srbds|gather_data_sampling|reg_file_data_sampling"

@@ -10,8 +10,8 @@ from vmtune.common.text import plural
 from vmtune.domain.parts import Scheduler
 from vmtune.virt.processes import Thread
 
-# The kernel lists these among QEMU's threads, and places them itself.
-_KERNEL_HELPERS = ("vhost-", "kvm-", "iou-")
+# The kernel's helpers, which it places itself, and QEMU's thread contexts, which sleep on a cell's node.
+_PLACED_OTHERWISE = ("vhost-", "kvm-", "iou-", "TC ")
 _RESTART = "Restart the guest from this XML, or verify the XML that it was started from."
 
 
@@ -62,7 +62,7 @@ def emulator_affinity(guest: RunningGuest) -> Iterator[Fault]:
     strays = [
         thread
         for thread in guest.threads
-        if thread.vcpu is None and thread.iothread is None and not thread.stat.name.startswith(_KERNEL_HELPERS)
+        if thread.vcpu is None and thread.iothread is None and not thread.stat.name.startswith(_PLACED_OTHERWISE)
         if not _placed(guest, thread, wanted) and not (thread.stat.name == "worker" and thread.affinity in makers)
     ]
     if strays:

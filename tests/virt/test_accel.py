@@ -1,0 +1,93 @@
+"""Choosing between KVM and emulation. A plain file stands for /dev/kvm, and a stand-in for the boot on it."""
+
+import errno
+import os
+from unittest.mock import Mock
+
+import pytest
+
+from vmtune.errors import EnvironmentFailure, RunFailure
+from vmtune.virt.accel import KvmTrial, why_emulated
+from vmtune.virt.failures import run_failure, start_failure
+
+
+@pytest.fixture
+def trial(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "kvm").touch()
+    usual = {"device": tmp_path / "kvm", "own_qemu": True, "offered": lambda: True, "cache_key": "first boot"}
+    return lambda failure=None, **changes: KvmTrial(boot=Mock(side_effect=failure), **usual | changes)
+
+
+@pytest.fixture
+def forbidden_device(trial, monkeypatch):
+    real = os.open
+
+    def refuse(path, *arguments):
+        if os.path.basename(path) == "kvm":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, *arguments)
+
+    monkeypatch.setattr(os, "open", refuse)
+
+
+def test_a_working_kvm_is_proved_once_until_the_host_reboots(trial):
+    trials = [trial(), trial(), trial(cache_key="second boot")]
+    assert [why_emulated("auto", each) for each in trials] == [None] * 3
+    assert [each.boot.call_count for each in trials] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [run_failure("t", "printed nothing in 10 s", b""), start_failure("t", "qemu: failed to set MSR 0x345 to 0x2000")],
+)
+def test_a_broken_kvm_means_emulation_and_is_remembered(trial, failure):
+    assert why_emulated("auto", trial(failure)).startswith("KVM does not work here: the guest t ")
+    assert "remembered until the host reboots" in why_emulated("auto", trial())
+    assert why_emulated("kvm", trial()) is None
+
+
+@pytest.mark.parametrize(
+    ("failure", "fix"),
+    [
+        (
+            start_failure("t", "Could not access KVM kernel module: Permission denied\nfailed to initialize kvm"),
+            "usermod",
+        ),
+        (start_failure("t", "could not open kernel file '/x': Permission denied"), "SELinux or AppArmor"),
+        (start_failure("t", "Failed to connect socket to '/run/libvirt/virtlogd-sock'"), "virtlogd.socket"),
+        (run_failure("t", "ended", b"Kernel panic - not syncing: No working init found"), "another --kernel"),
+    ],
+)
+def test_other_faults_are_raised_with_their_fix_and_never_remembered(trial, failure, fix):
+    with pytest.raises((EnvironmentFailure, RunFailure), match=fix):
+        why_emulated("auto", trial(failure))
+    assert why_emulated("auto", trial()) is None
+
+
+def test_without_the_device_auto_emulates_and_kvm_fails(trial, tmp_path):
+    absent = trial(device=tmp_path / "absent")
+    assert why_emulated("auto", absent) == f"this machine has no {tmp_path}/absent"
+    with pytest.raises(EnvironmentFailure, match=r"(?s)--accel kvm needs KVM.*nested virtualisation"):
+        why_emulated("kvm", absent)
+
+
+@pytest.mark.usefixtures("forbidden_device")
+def test_a_forbidden_device_is_no_reason_to_emulate(trial):
+    with pytest.raises(EnvironmentFailure, match=r"(?s)cannot open .*kvm: Permission denied.*usermod -aG kvm"):
+        why_emulated("auto", trial())
+    assert why_emulated("auto", trial(own_qemu=False)) is None
+    assert why_emulated("tcg", trial()) == "--accel tcg asks for it"
+
+
+def test_a_daemon_that_offers_no_kvm_is_at_fault_only_where_the_device_is_known_to_exist(trial):
+    with pytest.raises(EnvironmentFailure, match="exists, yet libvirt offers no KVM"):
+        why_emulated("auto", trial(offered=lambda: False))
+    assert why_emulated("auto", trial(offered=lambda: False, device=None)) == "libvirt on that host offers no KVM"
+
+
+def test_a_damaged_answer_and_a_remote_host_are_proved_again(trial, tmp_path):
+    why_emulated("auto", trial())
+    (tmp_path / "vmtune/kvm-proof.json").write_bytes(b"\xff{")
+    trials = [trial(), trial(cache_key=None), trial(cache_key=None)]
+    assert [(why_emulated("auto", each), each.boot.call_count) for each in trials] == [(None, 1)] * 3
