@@ -17,7 +17,7 @@ def plan_memory(context: Context, page_kib: int | None, bindable: bool) -> Memor
     """`bindable` is false on a kernel without NUMA, where libvirt refuses any binding."""
     guest, seat, notes = context.guest, context.seat, context.notes
     size = seat.memory_kib
-    origin = "as asked" if guest.memory else "its share, by CPUs, of what the host can spare"
+    origin = "as asked" if guest.memory else "its share, by CPUs, of the memory or pages to spare"
     notes.because("memory", f"{format_size(size)}, {origin}")
     bound = bindable and guest.binding != "none" and guest.pinning != "numad"
     nodes = tuple(sorted({part.home for part in seat.parts})) if bound else ()

@@ -228,5 +228,4 @@ class Occupancy:
     cpus: frozenset[int] = frozenset()
     memory_kib: Mapping[int | None, int] = field(default_factory=dict)  # by node; None is unbound
     pages: tuple[PageNeed, ...] = ()  # the part of that memory that is huge pages
-    names: frozenset[str] = frozenset()
     helper_cpus: frozenset[int] = frozenset()  # under emulator and I/O threads: they count as the reserve

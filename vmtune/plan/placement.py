@@ -36,13 +36,11 @@ def place(host: Host, profile: Profile, target: Target, occupied: Occupancy) -> 
                 notes.because("placement", remark)
             return _finish(site, groups, seats, notes)
         failures.append((site, seats))
-    smaller = (
-        cores
-        for cores in range(min(reserve, len(host.cores)) - 1, -1, -1)
-        if isinstance(seat_all(Site(host, target, occupied, cores, cpus), groups), list)
-    )
     site, guest = failures[0 if profile.guests else -1]
-    raise refusal(site, guest, bool(profile.guests), next(smaller, None))
+    reserves = range(min(reserve, len(host.cores)) - 1, -1, -1)
+    confined = failures[0][0]
+    smaller = (cores for cores in reserves if isinstance(seat_all(confined.afresh(cores), groups), list))
+    raise refusal(site, guest, profile.guests, next(smaller, None))
 
 
 def _tries(host: Host, profile: Profile, cpus: frozenset[int]) -> Iterator[tuple[frozenset[int], Sequence[Guest], str]]:

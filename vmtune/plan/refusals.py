@@ -1,33 +1,57 @@
-"""Why a request does not fit, and the nearest ones that do. Each is tried before it is offered."""
+"""Why a request does not fit, and what would."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from vmtune.common.text import plural
-from vmtune.common.units import GIB, MIB, format_size, size_argument
+from vmtune.common.units import format_size
 from vmtune.errors import DoesNotFit
 from vmtune.plan import values
-from vmtune.plan.arithmetic import largest_passing
 from vmtune.plan.ledger import UNKNOWN, demand_of
+from vmtune.plan.nearest import Change, Search
 from vmtune.plan.profile import Guest
-from vmtune.plan.seating import try_seating
+from vmtune.plan.seating import seat_all, try_seating
 from vmtune.plan.sharing import pools_of, shared_stock
 from vmtune.plan.site import Site
 
-Change = dict[str, Any]
+_OTHERS_TO_SHRINK = 3
 
 
-def refusal(site: Site, guest: Guest, one_of_several: bool, smaller_reserve: int | None) -> DoesNotFit:
-    options = [_as_flags(change, guest.name if one_of_several else None) for change in _nearest(site, guest)]
+def refusal(site: Site, guest: Guest, unlike: Sequence[Guest], smaller_reserve: int | None) -> DoesNotFit:
+    """`site` is as it was when `guest` found no room. `unlike` is the profile's [[guests]], if it has any."""
+    if unlike:
+        options = _options_among(site, guest, unlike)
+    else:
+        search = Search(site, lambda changed: try_seating(site, changed) is not None, len(site.cpus))
+        options = [_as_flags(change, None) for change in search.nearest(guest)]
     if smaller_reserve is not None:
         options.append(f"--reserve {smaller_reserve}")
     hint = f"The nearest that fits: {', or '.join(options)}."
     if not options:
         hint = "Nothing smaller fits either. Free some cores or memory, or widen --cpus and --nodes."
-    name = f"{guest.name}: " if one_of_several else ""
+        hint = "Make several of the profile's guests smaller, or leave some out." if len(unlike) > 1 else hint
+    name = f"{guest.name}: " if unlike else ""
     return DoesNotFit(f"{name}cannot fit {_request(guest)}: {_cause(site, guest)}{_supply(site, guest)}", hint)
+
+
+def _options_among(site: Site, refused: Guest, groups: Sequence[Guest]) -> list[str]:
+    """Changes that make the whole profile fit: to the refused guest or, failing that, to one of the largest."""
+
+    def cpus(guest: Guest) -> int:
+        return (guest.vcpus or 0) * (guest.count or 1) * guest.dedicated
+
+    def options_for(guest: Guest) -> list[str]:
+        def accepts(changed: Guest) -> bool:
+            tried = [changed if other is guest else other for other in groups]
+            return isinstance(seat_all(site.afresh(site.reserve), tried), list)
+
+        left = len(site.cpus) - sum(cpus(other) for other in groups if other is not guest)
+        changes = Search(site, accepts, left).nearest(guest) if left > 0 else []
+        return [_as_flags(change, guest.name) for change in changes]
+
+    others = sorted((guest for guest in groups if guest is not refused), key=cpus, reverse=True)
+    return next(filter(None, map(options_for, [refused, *others[:_OTHERS_TO_SHRINK]])), [])
 
 
 def _as_flags(change: Change, name: str | None) -> str:
@@ -50,7 +74,7 @@ def _cause(site: Site, guest: Guest) -> str:
         return f"the hypervisor allows {limit} vCPUs{machine}, and "
     if (demand.size_kib or 0) % demand.steps[-1]:
         return f"its memory must be a multiple of {format_size(demand.steps[-1])}, and "
-    if guest.dedicated and guest.vcpus and not _fits(site, guest, memory=None):
+    if guest.dedicated and guest.vcpus and not try_seating(site, replace(guest, memory=None)):
         stock = site.stock(guest)
         if guest.per == "none" and (guest.count or 1) * guest.vcpus <= sum(stock.room.values()) * stock.threads:
             return "no regular shape, with equal cores from each L3, gives that; "
@@ -72,71 +96,6 @@ def _supply(site: Site, guest: Guest) -> str:
     memory = f" and {format_size(total)}" if free and total < UNKNOWN // 2 else ""
     if len(free) > 1 and max(free) < UNKNOWN // 2:
         memory += f" (at most {format_size(max(free))} on one node)"
-    others = " and other guests" if site.occupied.cpus or site.occupied.memory_kib else ""
+    others = " and other guests" if site.has_guests else ""
     reserve = f"its reserve of {plural(site.reserve, 'core')} per node"
     return f"the host has {cpus}{memory} to give, after {reserve}{others}"
-
-
-def _fits(site: Site, guest: Guest, **change: Any) -> bool:
-    return try_seating(site, replace(guest, **change)) is not None
-
-
-def _nearest(site: Site, guest: Guest) -> list[Change]:
-    """Changes to one key if any will do, and otherwise to several."""
-    single = [*_memories(site, guest), *_vcpu_counts(site, guest), *_counts(site, guest)]
-    if single:
-        return single
-    loose = replace(guest, memory=None)
-    for change in (*_vcpu_counts(site, loose), *_counts(site, loose), *_fewer_and_smaller(site, loose)):
-        changed = replace(guest, **change)
-        for memory in [{}] if _fits(site, changed) else _memories(site, changed):
-            return [change | memory]
-    return []
-
-
-def _fewer_and_smaller(site: Site, guest: Guest) -> Iterator[Change]:
-    for count in _counts(site, replace(guest, vcpus=1)) if guest.vcpus else ():
-        yield from (count | vcpus for vcpus in _vcpu_counts(site, replace(guest, **count)))
-    if guest.vcpus and guest.count:
-        yield from ({"count": 1} | vcpus for vcpus in _vcpu_counts(site, replace(guest, count=1)))
-
-
-def _memories(site: Site, guest: Guest) -> Iterator[Change]:
-    demand = demand_of(site.host, guest)
-    if demand.size_kib is None:
-        return
-    for step in dict.fromkeys(max(demand.steps[-1], size) for size in (GIB, 64 * MIB)):
-        cells = range(1, len(demand.homes) + 1)  # each needs a whole page, so too little fails as well
-        least = next((n for n in cells if _fits(site, guest, memory=size_argument(n * step))), None)
-        if least is not None:
-            yield {"memory": size_argument(_most_steps(site, guest, step, least) * step)}
-            return
-
-
-def _most_steps(site: Site, guest: Guest, step: int, least: int) -> int:
-    wanted = (values.memory_kib(guest) or 0) // step
-    return least + largest_passing(
-        wanted - least, lambda more: _fits(site, guest, memory=size_argument((least + more) * step))
-    )
-
-
-def _vcpu_counts(site: Site, guest: Guest) -> Iterator[Change]:
-    """The next that fit below and above, in whole cores if possible."""
-    if guest.vcpus is None:
-        return
-    threads = site.stock(replace(guest, vcpus=None)).threads if guest.dedicated else 1
-    spread_over = max(1, int((guest.count or 1) / guest.vcpu_ratio))
-    most = min(site.vcpu_limit(guest), len(site.cpus) // spread_over)
-
-    def first_fit(counts: Iterable[int]) -> list[Change]:
-        return next(([{"vcpus": vcpus}] for vcpus in counts if _fits(site, guest, vcpus=vcpus)), [])
-
-    below = min(guest.vcpus - 1, most)
-    yield from first_fit(range(below - below % threads, 0, -threads)) or first_fit(range(min(below, threads), 0, -1))
-    yield from first_fit(range(guest.vcpus - guest.vcpus % threads + threads, most + 1, threads))
-
-
-def _counts(site: Site, guest: Guest) -> Iterator[Change]:
-    most = guest.count - 1 if guest.count else len(site.free) if guest.per != "none" else 0
-    if count := largest_passing(most, lambda count: _fits(site, guest, count=count)):
-        yield {"count": count}

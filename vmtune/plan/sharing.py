@@ -42,7 +42,7 @@ def seat_sharing(site: Site, guest: Guest) -> Seating | None:
         room = {node: int((len(cpus) - site.load[node] / 100) * guest.vcpu_ratio) for node, cpus in pools.items()}
         sharer = _Sharer(guest, pools, room, site.ledger, demand_of(site.host, guest))
         sizes = [guest.vcpus] if guest.vcpus else range(min(site.vcpu_limit(guest), sharer.bound(part)), 0, -1)
-        if seating := next(filter(None, map(sharer.fit, sizes)), None):
+        if sharer.has_memory() and (seating := next(filter(None, map(sharer.fit, sizes)), None)):
             return seating
     return None
 
@@ -69,7 +69,13 @@ class _Sharer:
         reach = {"host": sum(sizes), "node": max(sizes, default=0), "l3": min(largest_l3, max(sizes, default=0))}
         return min(reach[within], most_of(guest, sum(self.room.values())))
 
+    def has_memory(self) -> bool:
+        free = sum(self.ledger.free[home] for home in {self.demand.homes[node] for node in self.pools})
+        return (self.count or 1) * (self.demand.size_kib or self.demand.smallest_cell) <= free * self.demand.ratio
+
     def fit(self, vcpus: int) -> Seating | None:
+        if (self.count or 1) * vcpus > sum(self.room.values()):
+            return None
         memory = max((self.ledger.capacity[self.demand.homes[node]] for node in self.pools), default=0)
         fits_a_node = vcpus <= max(map(len, self.pools.values()), default=0) and (self.demand.size_kib or 0) <= memory
         seats, ledger = self._on_nodes(vcpus) if fits_a_node else self._across_nodes(vcpus)

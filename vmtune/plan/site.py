@@ -96,6 +96,14 @@ class Site:
         self.isolated = frozenset() if self.cpus <= isolated and self.cpus == self.host.usable else isolated
         self._busy_dies = {self.die_of(core) for core in self.host.cores if core.id not in self.free}
 
+    def afresh(self, reserve: int) -> "Site":
+        """The same site before any guest was placed."""
+        return Site(self.host, self.target, self.occupied, reserve, self.cpus)
+
+    @property
+    def has_guests(self) -> bool:
+        return bool(self._used_dies or self.load or self.occupied.cpus or self.occupied.memory_kib)
+
     def die_of(self, core: Core) -> DieKey:
         """An x86 guest socket must not span host sockets, so unknown ones are taken to end with each node."""
         socket = core.socket if core.socket is not None else (core.node or 0) if self.x86 else 0

@@ -1,14 +1,16 @@
 """Memory for guests that were given no size: what the others leave, in proportion to CPUs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vmtune.common.units import GIB, MIB
 from vmtune.errors import InputError
 from vmtune.plan import values
+from vmtune.plan.architectures import architecture
 from vmtune.plan.arithmetic import deal, grouped
-from vmtune.plan.ledger import UNKNOWN, Demand, demand_of
+from vmtune.plan.ledger import SMALLEST_CELL_KIB, UNKNOWN, Demand, demand_of
+from vmtune.plan.pages import free_pages, page_choices, pool_of
 from vmtune.plan.profile import Guest
 from vmtune.plan.seats import Part, Seat
 from vmtune.plan.site import Site
@@ -16,6 +18,7 @@ from vmtune.plan.site import Site
 _ROUND_TO_GIB_FROM = 4 * GIB  # below this, whole GiB would waste too much
 _FINE_STEP = 64 * MIB
 _EVEN_CELLS_KEEP = 0.9  # of the memory, or else the cells differ
+_POOL_KEEPS = 0.5  # of the memory, or else the pool is taken to be meant for something else
 
 
 def fills_the_host(guest: Guest) -> bool:
@@ -51,17 +54,37 @@ def _size_group(site: Site, guest: Guest, seats: list[Seat], claimed: dict[int, 
         extra = free[part.home] * demand.ratio * part.weight / max(cpus[part.home], claimed[part.home])
         return min(ledger.capacity[part.home], part.memory_kib + int(extra + 0.5))
 
+    sized = _rounded(guest, seats, share, demand.steps[-1])
+    return _within_pools(site, guest, sized) or sized
+
+
+def _rounded(guest: Guest, seats: list[Seat], share: Callable[[Part], int], least_step: int) -> list[Seat]:
     shares = [[share(part) for part in seat.parts] for seat in seats]
     smallest = min(min(cells) for cells in shares)
-    step = max(demand.steps[-1], GIB if smallest >= _ROUND_TO_GIB_FROM else _FINE_STEP)
+    step = max(least_step, GIB if smallest >= _ROUND_TO_GIB_FROM else _FINE_STEP)
     limits = [_evened([size // step for size in cells]) for cells in shares]
     if guest.per == "none":
         total = min(map(sum, limits))
         limits = [deal(total, cells) for cells in limits]
-    return [with_memory(seat, [n * step for n in cells]) for seat, cells in zip(seats, limits, strict=True)]
+    return [_with_memory(seat, [n * step for n in cells]) for seat, cells in zip(seats, limits, strict=True)]
 
 
-def with_memory(seat: Seat, sizes: Sequence[int]) -> Seat:
+def _within_pools(site: Site, guest: Guest, seats: list[Seat]) -> list[Seat] | None:
+    """Smaller guests that can start at once, where the pages already reserved hold most of what they would get."""
+    by_home = grouped((part for seat in seats for part in seat.parts), lambda part: part.home)
+    need = {home: sum(part.memory_kib for part in parts) for home, parts in by_home.items()}
+    for size in page_choices(site.host, guest):
+        pools = {home: pool_of(site.host, home, size) for home in need}
+        kept = {home: min(1, free_pages(pool) * size / need[home]) if pool else 0 for home, pool in pools.items()}
+        if min(kept.values()) == 1:
+            break
+        shares = {part: int(part.memory_kib * kept[part.home] + 0.5) for parts in by_home.values() for part in parts}
+        if min(kept.values()) >= _POOL_KEEPS and min(shares.values()) >= max(size, SMALLEST_CELL_KIB):
+            return _rounded(guest, seats, shares.__getitem__, max(size, architecture(site.host).memory_step))
+    return None
+
+
+def _with_memory(seat: Seat, sizes: Sequence[int]) -> Seat:
     parts = (replace(part, memory_kib=size) for part, size in zip(seat.parts, sizes, strict=True))
     return replace(seat, parts=tuple(parts))
 

@@ -94,7 +94,8 @@ def _placed_again(
     for (group, vcpus, memory), run in groupby(seats, lambda seat: (seat.group, seat.vcpus, seat.memory_kib)):
         alike, settings = list(run), asdict(profile.groups[group])
         settings |= {"count": len(alike), "per": "none", "vcpus": vcpus, "memory": size_argument(memory)}
-        groups.append(Guest(**{key: settings[key] for key in Guest.__struct_fields__} | {"name": alike[0].name}))
+        settings["name"] = alike[0].name
+        groups.append(Guest(**{key: settings[key] for key in Guest.__struct_fields__}))
     sized = (
         replace(profile, guests=tuple(groups)) if len(groups) > 1 else replace(profile, guests=(), **asdict(groups[0]))
     )

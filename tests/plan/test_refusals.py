@@ -1,0 +1,69 @@
+"""Requests that do not fit, through the command line."""
+
+import re
+import shlex
+
+import pytest
+
+REQUESTS = [
+    "--vcpus 238",
+    "--vcpus 256",
+    "--memory 900G",
+    "--memory 1500M --hugepages 1G",
+    "--vcpus 500 --memory 2T",
+    "--profile many-vms --count 200",
+    "--profile many-vms --count 4 --vcpus 60",
+    "--profile many-vms --count 3 --memory 150G",
+    "--profile vm-per-l3 --vcpus 8",
+    "--profile oversubscribed --count 2 --vcpus 300",
+]
+
+
+def test_refusals_say_what_was_needed_what_there_is_and_what_fits(vmtune, golden):
+    transcript = ""
+    for request in REQUESTS:
+        profile = "" if "--profile" in request else "--profile one-large-vm"
+        command = shlex.split(f"gen --host example:epyc-2s --format json {profile} {request}")
+        message = vmtune(*command, status=2).stderr
+        transcript += f"$ {request}\n{message}\n"
+        for option in re.search(r"The nearest that fits: (.*)\.", message)[1].split(", or "):
+            assert vmtune(*command, *option.split()).json["guests"]
+    golden("refusals.txt", transcript)
+
+
+def test_a_refusal_names_the_guest_that_does_not_fit(vmtune, tmp_path):
+    (tmp_path / "two.toml").write_text('[[guests]]\nname = "db"\nvcpus = 30\n[[guests]]\nname = "web"\nvcpus = 32\n')
+    command = ("gen", "--host", "example:xeon-2s", "--profile", "two.toml", "--format", "json")
+    message = vmtune(*command, status=2).stderr
+    assert "db: cannot fit 1 guest of 30 vCPUs" in message
+    assert vmtune(*command, *re.search(r"--set \S+=\d+", message)[0].split()).json["guests"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("balloon=on hugepages=1G", "a balloon cannot give back reserved huge pages"),
+        ("balloon=on locked=on", "a balloon cannot give back locked memory"),
+        ("balloon=on devices=eth0", "passing a device through locks all memory"),
+        ("balloon_floor=50%", "the balloon is off"),
+        ("balloon=on memory=4G balloon_floor=8G", "not between nothing and the guest's memory"),
+        ("ksm=on hugepages=2M", "KSM cannot merge huge pages"),
+        ("vcpu_ratio=2", "dedicated guests cannot be oversubscribed"),
+        ("dedicated=off", "has none to pin to"),
+        ("realtime=on pinning=none", "can starve the host"),
+        ("cpu_features=+avx,-avx", "both added and removed"),
+        ("encryption=sev firmware=bios", "SEV needs UEFI"),
+        ("hypervisor=xen hugepages=1G", "Xen gives guests huge pages by itself"),
+        ("hugepages=200G", "no machine has huge pages of 200G"),
+        ("hugepages=16M", "its huge page sizes: 2 MiB, 1 GiB"),
+        ("memory=8M", "Check the unit"),
+        ("name=../etc", "cannot name a guest"),
+        ("networks=bridge=", "is not a network"),
+        ("cpus=0-4000000000", "past the limit"),
+        ("count=99999", "from 1 to 16384"),
+    ],
+)
+def test_settings_that_conflict_or_make_no_sense_are_refused(vmtune, settings, message):
+    overrides = [word for setting in settings.split() for word in ("--set", setting)]
+    refused = vmtune("gen", "--host", "example:xeon-2s", "--profile", "one-large-vm", *overrides, status=2)
+    assert message in refused.stderr
