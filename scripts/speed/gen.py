@@ -7,6 +7,7 @@ Both are whole processes, run in turn. virt-install talks to libvirt's test driv
 daemon, and no QEMU to probe. Exits 1 if gen is the slower.
 """
 
+import compileall
 import resource
 import shutil
 import statistics
@@ -14,6 +15,8 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+
+import vmtune
 
 TUNED = "gen --profile one-large-vm --host example:epyc-2s --memory 200G"
 UNTUNED = "--name untuned --vcpus 240 --memory 204800 --disk none --import --osinfo generic --print-xml"
@@ -40,6 +43,7 @@ def measure(command: list[str]) -> tuple[float, float]:
 def main(rounds: int) -> int:
     if not shutil.which("virt-install"):
         sys.exit("virt-install is missing: install virtinst (apt) or virt-install (dnf, pacman)")
+    compileall.compile_dir(vmtune.__path__[0], quiet=1)  # as pip does, except in an editable install
     samples = [[measure(command) for command in COMMANDS.values()] for _ in range(rounds + 1)][1:]  # one warms up
     medians = [[statistics.median(column) for column in zip(*runs, strict=True)] for runs in zip(*samples, strict=True)]
     for name, (elapsed, cpu) in zip(COMMANDS, medians, strict=True):

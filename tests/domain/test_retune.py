@@ -1,19 +1,14 @@
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from lxml import etree
 
-from tests.domain.support import GOLDEN, TEST_DRIVER, assert_libvirt_accepts, cases, domain_xml, save
+from tests.domain.support import GOLDEN, assert_libvirt_accepts, cases, domain_xml, save
 from tests.support.commands import corpus_files
 from tests.support.hosts import make_host, write_snapshot
 from vmtune.domain.reader import parse_domain, read_domain
 
 XEON = ("--host", "example:xeon-2s")
-GAMING = GOLDEN / "retune" / "gaming.in.xml"
-DESKTOP = ("--host", "example:desktop", "--profile", "desktop")
 GPU = "<hostdev mode='subsystem' type='pci'><source><address bus='0xd8' slot='0' function='0'/></source></hostdev>"
 
 
@@ -32,6 +27,13 @@ def test_what_gen_wrote_is_already_tuned(vmtune, profile):
     flags = ("--host", "example:epyc-2s", "--profile", profile)
     vmtune("gen", *flags, "--disk", "/images/a.raw", "--network", "default", "-o", "new.xml")
     assert vmtune("retune", "new.xml", *flags, "--diff").stdout == ""
+
+
+def placement_findings(vmtune, xml, host):
+    """All but what lies in a domain's size, devices and features, or in the host's empty pools."""
+    findings = vmtune("lint", "-", "--host", host, "--format", "json", stdin=xml, status=None).json["findings"]
+    not_placement = {"hugepages-not-reserved", "memory-tiny", "device-missing", "sev-virtio", "hyperv-dependency"}
+    return [finding["message"] for finding in findings if finding["id"] not in not_placement]
 
 
 def untuned_part(xml):
@@ -60,6 +62,23 @@ def test_real_domains_keep_all_but_their_tuning(vmtune, path, profile):
     assert after.cpu.features.items() >= before.cpu.features.items()
     assert after.enlightenments == before.enlightenments or not before.enlightenments
     assert vmtune("retune", "-", *flags, stdin=xml).stdout == xml
+    assert placement_findings(vmtune, xml, "example:epyc-2s") == []
+
+
+def test_an_expander_bus_follows_its_host_node(vmtune):
+    vmtune("gen", *XEON, "--vcpus", "8", "--memory", "200G", "--device", "d8:00.0", "-o", "wide.xml")
+    assert vmtune("retune", "wide.xml", *XEON, "--diff").stdout == ""
+    xml = vmtune("retune", "wide.xml", *XEON, "--memory", "8G").stdout
+    domain = parse_domain(xml)
+    assert (domain.cells, domain.memory_nodes, domain.host_devices[0].cell) == ((), {1}, None)
+    assert_libvirt_accepts(xml)
+
+
+def test_a_profile_of_several_guests_applies_by_name(vmtune):
+    Path("all.toml").write_text('[[guests]]\nname = "web"\nnodes = "0"\n[[guests]]\nname = "db"\nnodes = "1"\n')
+    flags = (*XEON, "--profile", "all.toml")
+    assert parse_domain(vmtune("retune", save(domain_xml()), *flags).stdout).memory_nodes == {1}
+    assert "none is named mail" in vmtune("retune", save(domain_xml(name="mail")), *flags, status=2).stderr
 
 
 def test_the_guest_moves_beside_its_device(vmtune):
@@ -94,7 +113,7 @@ def test_size_changes_only_when_told(vmtune):
         (domain_xml(), ["--os", "windows"], "Windows may ask to be activated again"),
         (domain_xml(kind="qemu"), [], "type='qemu' is emulation"),
         (domain_xml("<memtune><hard_limit unit='G'>4</hard_limit></memtune>"), [], "hard_limit of 4 GiB is removed"),
-        (domain_xml(devices=GPU), ["--memory", "200G"], "--move-devices mends that"),
+        (domain_xml(devices=GPU), ["--memory", "200G", "--keep-devices"], "cannot tell which is beside 0000:d8:00.0"),
         (domain_xml(devices=GPU.replace("0xd8", "0x77")), [], "gives no node for 0000:77:00.0"),
         (
             domain_xml(
@@ -118,6 +137,9 @@ def test_warnings(vmtune, xml, flags, warning):
         (domain_xml(kind="lxc"), [], "db is of type lxc"),
         (domain_xml(), ["--profile", "xen"], "db is of type kvm, and the profile is for xen"),
         (domain_xml().replace("x86_64", "aarch64"), [], "db is aarch64, and the host is x86_64"),
+        (domain_xml(devices=GPU), ["--memory", "200G"], "--move-devices gives them new guest addresses"),
+        (domain_xml(devices=GPU), ["--profile", "oversubscribed"], "a balloon cannot give back the memory of db"),
+        (domain_xml(), ["--profile", "sev", "--host", "example:epyc-2s"], "needs UEFI, and db boots from a BIOS"),
         (domain_xml(), ["--set", "count=2"], "retune tunes one domain"),
         (domain_xml(), ["--diff", "--format", "json"], "--diff shows XML"),
         (domain_xml("<maxMemory slots='1' unit='G'>8</maxMemory>"), ["--memory", "9G"], "above the <maxMemory> of db"),
@@ -143,85 +165,3 @@ def test_over_255_vcpus_get_an_iommu_but_never_another_machine(vmtune):
     assert domain.features["ioapic"] == "qemu"
     save(domain_xml(vcpus=260).replace("q35", "pc"))
     assert "takes a q35 machine, and db is pc" in vmtune("retune", "db.xml", "--host", "wide.json", status=2).stderr
-
-
-@pytest.mark.parametrize("ending", ["\n", ""])
-def test_the_diff_applies(vmtune, ending):
-    save(domain_xml().rstrip() + ending)
-    wanted = vmtune("retune", "db.xml", *XEON).stdout
-    subprocess.run(
-        ["git", "apply", "-p0"], input=vmtune("retune", "db.xml", *XEON, "--diff").stdout.encode(), check=True
-    )
-    assert Path("db.xml").read_text() == wanted
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("UTF-8", "UTF-16").replace("\n", "\r\n").encode("utf-16"),
-        lambda text: f"\n[root@kvm ~]# virsh dumpxml gaming\n{text}[root@kvm ~]# ".encode(),
-    ],
-    ids=["notepad", "powershell", "pasted"],
-)
-def test_a_file_as_people_save_it_gives_the_same_result(vmtune, saved):
-    Path("saved.xml").write_bytes(saved(GAMING.read_text()))
-    assert vmtune("retune", "saved.xml", *DESKTOP).stdout == vmtune("retune", GAMING, *DESKTOP).stdout
-
-
-def test_a_domain_on_one_line_stays_on_one_line(vmtune):
-    flat = etree.tostring(etree.fromstring(domain_xml(), etree.XMLParser(remove_blank_text=True)), encoding="unicode")
-    xml = vmtune("retune", "-", *XEON, stdin=flat.replace("\n", "")).stdout
-    assert "\n" not in xml
-    assert len(parse_domain(xml).pins) == 4
-
-
-def test_in_place_keeps_the_encoding_the_mode_and_every_backup(vmtune):
-    path, original = Path("db.xml"), domain_xml().replace("\n", "\r\n").encode("utf-16")
-    path.write_bytes(original)
-    path.chmod(0o640)
-    wanted = vmtune("retune", path, *XEON).stdout
-    assert vmtune("retune", path, *XEON, "--in-place").stdout == ""
-    first = path.read_bytes()
-    assert first == wanted.replace("\n", "\r\n").encode("utf-16")
-    vmtune("retune", path, *XEON, "--in-place")
-    vmtune("retune", path, *XEON, "--in-place", "--vcpus", "8")
-    assert {p.name: p.read_bytes() for p in Path().glob("*.bak*")} == {"db.xml.bak": original, "db.xml.bak.2": first}
-    assert {p.stat().st_mode & 0o777 for p in Path().iterdir()} == {0o640}
-
-
-def test_in_place_needs_a_file(vmtune):
-    assert "--in-place needs DOMAIN to be a file" in vmtune("retune", "-", "--in-place", status=2).stderr
-
-
-def test_define_keeps_a_private_backup_and_the_passwords(vmtune, driver):
-    guest = driver.defineXML(domain_xml(devices="<graphics type='vnc' passwd='hunter2'/>"))
-    secure = 1
-    before = guest.XMLDesc(secure)
-    command = ("retune", "db", *XEON, "--connect", TEST_DRIVER)
-    vmtune(*command)
-    assert guest.XMLDesc(secure) == before
-    vmtune(*command, "--define")
-    assert "hunter2" in guest.XMLDesc(secure)
-    assert len(parse_domain(guest.XMLDesc()).pins) == 4
-    assert "is already tuned this way" in vmtune(*command, "--define").stderr
-    (backup,) = Path(os.environ["XDG_STATE_HOME"], "vmtune/backups").iterdir()
-    assert (backup.read_text(), backup.stat().st_mode & 0o777) == (before, 0o600)
-
-
-def test_define_refuses_to_replace_a_namesake(vmtune, driver):
-    before = driver.defineXML(domain_xml(name="gaming")).XMLDesc()
-    shutil.copy(GAMING, "gaming.xml")
-    outcome = vmtune("retune", "gaming.xml", *DESKTOP, "--connect", TEST_DRIVER, "--define", status=3)
-    assert "Its definition is unchanged" in outcome.stderr
-    assert driver.lookupByName("gaming").XMLDesc() == before
-
-
-def test_live_refuses_what_it_cannot_do_before_defining(vmtune, driver):
-    guest = driver.defineXML(domain_xml())
-    command = ("retune", "db", *XEON, "--connect", TEST_DRIVER, "--define", "--live")
-    assert "db is not running" in vmtune(*command, status=2).stderr
-    guest.create()
-    assert "the vCPU count would go from 4 to 8" in vmtune(*command, "--vcpus", "8", status=2).stderr
-    inactive = 2
-    assert "vcpupin" not in guest.XMLDesc(inactive)

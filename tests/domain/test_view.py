@@ -119,6 +119,12 @@ def test_another_kind_of_document_is_refused():
         parse_domain("<capabilities/>", "caps.xml")
 
 
+def test_sets_that_would_fill_memory_are_refused():
+    pins = "".join(f"<vcpupin vcpu='{vcpu}' cpuset='{vcpu}-16000'/>" for vcpu in range(10_000))
+    with pytest.raises(InputError, match="past the limit of 1000000 CPUs in all its sets"):
+        parse_domain(domain_xml(f"<cputune>{pins}</cputune>"))
+
+
 @settings(max_examples=100)
 @given(st.data())
 def test_a_damaged_domain_is_still_read(data):

@@ -17,6 +17,7 @@ from vmtune.plan.model import Layout, Reason
 from vmtune.report.host_map import host_map
 
 _GUESTS_EXPLAINED = 4
+_FILES_AT_ONCE = 32  # each write waits for the disk, which can commit many together
 
 
 def delivery_options(function: F) -> F:
@@ -60,8 +61,10 @@ def write_files(files: dict[str, str], output: str | None) -> None:
         os.makedirs(output, exist_ok=True)
     except OSError as error:
         raise EnvironmentFailure(f"cannot make the folder {output}: {error.strerror}", "Choose another -o.") from None
-    for name, text in files.items():
-        emit(text, os.path.join(output, name))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        list(pool.map(emit, files.values(), (os.path.join(output, name) for name in files)))
     say(None, f"Wrote {plural(len(files), 'file')} in {shlex.quote(output)}")
 
 

@@ -46,7 +46,11 @@ Examples:
 @click.argument("source", metavar="DOMAIN", type=click.Path(readable=False))
 @tuning_options
 @click.option("--near", "--device", metavar="DEVICE", multiple=True, help="Also sit beside this device. Repeatable.")
-@click.option("--move-devices", is_flag=True, help="Put passed-through devices on their cells, at new guest addresses.")
+@click.option(
+    "--move-devices/--keep-devices",
+    default=None,
+    help="In a guest of several cells: put passed-through devices on theirs, at new guest addresses, or leave them.",
+)
 @site_options
 @delivery_options
 @click.option("--diff", is_flag=True, help="Print the change as a unified diff.")
@@ -58,7 +62,7 @@ def command(
     choice: ProfileChoice,
     site: Site,
     near: tuple[str, ...],
-    move_devices: bool,
+    move_devices: bool | None,
     output_format: str,
     output: str | None,
     quiet: bool,

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.common.units import format_size
-from vmtune.domain.retune_plan import device_cells
 from vmtune.domain.view import Domain
 from vmtune.host.model import Host
-from vmtune.plan.model import Plan
 from vmtune.plan.profile import Profile
 
 _OVERRIDING_ARGUMENTS = ("cpu", "smp", "numa", "m")
@@ -104,7 +102,7 @@ def needs_restart(running: Domain, after: Domain) -> list[str]:
     return [topic for topic, describe in topics.items() if describe(running) != describe(after)]
 
 
-def leftovers(domain: Domain, plan: Plan, profile: Profile, host: Host) -> Iterator[str]:
+def leftovers(domain: Domain, profile: Profile, host: Host) -> Iterator[str]:
     """Warnings of what works against the plan, but is not retune's to change."""
     if domain.type == "qemu":
         yield "type='qemu' is emulation, so the CPU model stays: change it to 'kvm' and retune again"
@@ -120,12 +118,6 @@ def leftovers(domain: Domain, plan: Plan, profile: Profile, host: Host) -> Itera
             yield f"the domain's own setting turns {feature} off: --set cpu_features=+{feature} turns it on"
     if profile.pinning == "none" and domain.cpu.wants("invtsc"):
         yield "the domain's own invtsc feature stays, and blocks migration: --set cpu_features=-invtsc turns it off"
-    cells = device_cells(plan.memory.cells, domain, host)
-    if astray := [d.address for d in domain.host_devices if cells.get(d.address, d.cell) != d.cell]:
-        yield (
-            f"the guest cannot tell which cell is beside {', '.join(astray)}: "
-            "--move-devices mends that, by giving them new addresses in the guest"
-        )
     disks = [device for device in domain.devices if device.role == "disk" and device.virtio]
     if profile.multiqueue and (plain := [disk.target or "a disk" for disk in disks if "iothread" not in disk.driver]):
         yield (

@@ -108,7 +108,7 @@ class Editor:
         return "\n" + indent if self._multiline else ""
 
     def _add_after(self, previous: Element, tag: str) -> Element:
-        indent = _indent_of(previous)
+        indent = _indent_of(previous) if self._multiline else ""
         following = previous.getnext()
         if following is not None and not isinstance(following.tag, str) and "\n" not in (previous.tail or ""):
             previous = following  # a comment at the end of a line stays on that line

@@ -26,7 +26,6 @@ def occupancy_of(domains: Sequence[Domain], host: Host) -> Occupancy:
         helper_cpus=frozenset().union(*(_helper_cpus(domain, host) for domain in domains)),
         memory_kib=dict(memory),
         pages=tuple(PageNeed(node, size, count) for (node, size), count in pages.items()),
-        names=frozenset(domain.name for domain in domains),
     )
 
 

@@ -6,17 +6,17 @@ or that its value is unreadable, in which case `Domain.problems` has an entry.
 
 from dataclasses import dataclass
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+
+class Problem(Struct, frozen=True):
     """Something that libvirt would refuse to parse."""
 
     line: int
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class Size:
+class Size(Struct, frozen=True):
     """A size after scaling, beside the way it was written (`unit` is None for the default)."""
 
     kib: int
@@ -25,8 +25,7 @@ class Size:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Pin:
+class Pin(Struct, frozen=True):
     """A vcpupin or iothreadpin of thread `id`, or the emulatorpin (id 0)."""
 
     id: int
@@ -34,8 +33,7 @@ class Pin:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Scheduler:
+class Scheduler(Struct, frozen=True):
     """A vcpusched, iothreadsched or emulatorsched: `kind` is vcpu, iothread or emulator."""
 
     kind: str
@@ -49,8 +47,7 @@ class Scheduler:
         return self.policy in ("fifo", "rr")
 
 
-@dataclass(frozen=True, slots=True)
-class Topology:
+class Topology(Struct, frozen=True):
     sockets: int
     dies: int
     clusters: int
@@ -63,8 +60,7 @@ class Topology:
         return self.sockets * self.dies * self.clusters * self.cores * self.threads
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
+class Cell(Struct, frozen=True):
     """A guest NUMA node. `distances` is keyed by cell id; `access` is its memAccess."""
 
     id: int
@@ -75,8 +71,7 @@ class Cell:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Binding:
+class Binding(Struct, frozen=True):
     """numatune's memory (`cell` is None) or a memnode. `nodes` is None where numad chooses."""
 
     cell: int | None
@@ -85,8 +80,7 @@ class Binding:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(Struct, frozen=True):
     """A huge page size, for some guest cells or (None) the rest.
 
     A bare <hugepages/> gives one Page whose `size` is None: the host's default size.
@@ -101,8 +95,7 @@ class Page:
         return self.size.kib if self.size else None
 
 
-@dataclass(frozen=True, slots=True)
-class Backing:
+class Backing(Struct, frozen=True):
     """<memoryBacking>."""
 
     pages: tuple[Page, ...] = ()
@@ -114,8 +107,7 @@ class Backing:
     allocation_threads: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class GuestCpu:
+class GuestCpu(Struct, frozen=True):
     """<cpu>, with libvirt's defaults where it is absent. `features` maps a name to its policy."""
 
     mode: str
@@ -132,8 +124,7 @@ class GuestCpu:
         return self.features.get(feature) in ("require", "force", "optional")
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryDevice:
+class MemoryDevice(Struct, frozen=True):
     """Hot-pluggable memory: a dimm, nvdimm, virtio-mem and so on. `nodes` are host nodes."""
 
     model: str
@@ -149,8 +140,7 @@ class MemoryDevice:
         return self.model in ("dimm", "virtio-mem")
 
 
-@dataclass(frozen=True, slots=True)
-class HostDevice:
+class HostDevice(Struct, frozen=True):
     """A passed-through PCI function, from <hostdev> or <interface type='hostdev'>.
 
     `address` is the host's, as 0000:41:00.0. `cell` is the guest cell of the expander bus above
@@ -163,8 +153,7 @@ class HostDevice:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Device:
+class Device(Struct, frozen=True):
     """Any child of <devices>.
 
     `kind` is its tag; `model` its model, or a disk's bus; `source` a path, bridge or network;
@@ -189,8 +178,7 @@ class Device:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Balloon:
+class Balloon(Struct, frozen=True):
     """The balloon. `implicit` marks the one that libvirt adds when the XML has none."""
 
     model: str
@@ -201,8 +189,7 @@ class Balloon:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class LaunchSecurity:
+class LaunchSecurity(Struct, frozen=True):
     type: str
     cbitpos: int | None
     reduced_phys_bits: int | None
@@ -210,15 +197,14 @@ class LaunchSecurity:
     line: int
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(Struct, frozen=True):
     """One word of qemu:commandline."""
 
     value: str
     line: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Region:
     """A stretch of guest RAM. `cell` is None for a guest without cells."""
 

@@ -24,7 +24,7 @@ def read_domain(path: str | Path) -> Domain:
 
 def parse_domain(xml: str, source: str = "the domain") -> Domain:
     root = _domain_element(parse_xml(xml, source), source)
-    values = Values()
+    values = Values(source)
     vcpu = root.find("vcpu")
     vcpus = _vcpu_count(vcpu, values)
     hard_limit = values.size(root.find("memtune/hard_limit"))

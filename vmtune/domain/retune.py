@@ -6,7 +6,7 @@ from vmtune.domain.changes import leftovers, noticed
 from vmtune.domain.document import Document
 from vmtune.domain.editor import Editor, set_text
 from vmtune.domain.reader import parse_domain
-from vmtune.domain.retune_plan import fit_plan
+from vmtune.domain.retune_plan import device_cells, fit_plan
 from vmtune.domain.values import Values
 from vmtune.domain.view import Domain
 from vmtune.domain.writer import write_plan
@@ -29,16 +29,23 @@ class Retuned:
         return self.before.xml != self.after.xml
 
 
-def retune_domain(domain: Domain, profile: Profile, layout: Layout, host: Host, move_devices: bool = False) -> Retuned:
-    """`profile` comes from `retune_profile.profile_for`, and `layout` is planned from it."""
-    plan = fit_plan(layout.guests[0], domain, profile, host, move_devices)
+def retune_domain(
+    domain: Domain, profile: Profile, layout: Layout, host: Host, move_devices: bool | None = None
+) -> Retuned:
+    """`profile` comes from `retune_profile.profile_for`, and `layout` is planned from it.
+
+    In a guest of several cells, a passed-through device needs a new guest address to appear on the right one.
+    `move_devices` says whether it gets one, and None refuses a guest in which the question arises.
+    """
+    plan = fit_plan(layout.guests[0], domain, profile, host, bool(move_devices))
     document = Document(domain.xml, domain.source)
     before = parse_domain(document.text(), domain.source)
     _follow_cells(Editor(document.root), domain, plan)
     write_plan(plan, document.root)
     after = parse_domain(document.text(), domain.source)
     _check_references(after)
-    warnings = (*plan.warnings, *noticed(before, after), *leftovers(after, plan, profile, host))
+    warnings = (*plan.warnings, *noticed(before, after), *leftovers(after, profile, host))
+    warnings += _settle_devices(after, plan, host, move_devices)
     return Retuned(before, after, replace(layout, guests=(replace(plan, warnings=warnings),)))
 
 
@@ -52,6 +59,26 @@ def _follow_cells(editor: Editor, domain: Domain, plan: Plan) -> None:
             set_text(node, cell_on[binding.nodes])
         elif cell >= len(plan.memory.cells):
             editor.drop(node)
+
+
+def _settle_devices(domain: Domain, plan: Plan, host: Host, move: bool | None) -> tuple[str, ...]:
+    """Warn of, or refuse, passed-through devices that are not on their cells."""
+    cells, described = device_cells(plan.memory.cells, domain, host), {device.address for device in host.devices or ()}
+    astray = [
+        device.address
+        for device in domain.host_devices
+        if cells.get(device.address, device.cell) != device.cell
+        or (len(domain.cells) > 1 and device.cell is None and device.address not in described)
+    ]
+    if not astray:
+        return ()
+    fault = f"{domain.name} needs {len(domain.cells)} cells, and cannot tell which is beside {', '.join(astray)}"
+    if move is not None:
+        return (fault,)
+    needs = "" if described.issuperset(astray) else ", with a --host that lists them, such as the machine itself,"
+    raise InputError(
+        fault, f"--move-devices{needs} gives them new guest addresses on their cells. --keep-devices leaves them."
+    )
 
 
 def _check_references(domain: Domain) -> None:

@@ -10,6 +10,7 @@ from vmtune.domain.parts import Problem, Size
 from vmtune.errors import InputError
 
 MASK_BITS = 16384  # libvirt's VIR_DOMAIN_CPUMASK_LEN
+MAX_SET_MEMBERS = 1_000_000  # in all the different sets of one domain
 UNLIMITED_KIB = 2**53 - 1  # libvirt's VIR_DOMAIN_MEMORY_PARAM_UNLIMITED
 
 _DECIMAL = re.compile(r"\s*\+?([0-9]{1,20})\s*")
@@ -61,8 +62,11 @@ def attribute(parent: Element | None, path: str, name: str) -> str | None:
 class Values:
     """Reads an attribute, or (without a name) the text. What is unreadable goes to `problems`."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: str = "the domain") -> None:
         self.problems: list[Problem] = []
+        self._source = source
+        self._sets: dict[str, frozenset[int]] = {}
+        self._members = 0
 
     def complain(self, element: Element, message: str) -> None:
         self.problems.append(Problem(line_of(element), message))
@@ -104,11 +108,19 @@ class Values:
     def ids(self, element: Element | None, name: str | None = None) -> frozenset[int] | None:
         if element is None or (text := _raw(element, name)) is None:
             return None
-        try:
-            return parse_bitmap(text)
-        except ValueError as error:
-            self._refuse(element, name, text, str(error))
-            return None
+        if text not in self._sets:
+            try:
+                self._sets[text] = parse_bitmap(text)
+            except ValueError as error:
+                self._refuse(element, name, text, str(error))
+                return None
+            self._members += len(self._sets[text])
+            if self._members > MAX_SET_MEMBERS:
+                raise InputError(
+                    f"{self._source} is past the limit of {MAX_SET_MEMBERS} CPUs in all its sets together",
+                    f"Check the ranges up to line {line_of(element)} for typing slips.",
+                )
+        return self._sets[text]
 
     def size(self, element: Element | None, name: str | None = None) -> Size | None:
         """A size in the element's `unit`, rounded up to whole KiB."""

@@ -135,7 +135,7 @@ class Domain:
     def vcpu_cpus(self) -> frozenset[int]:
         """Every host CPU to which some vCPU is confined, by a pin or by <vcpu cpuset>."""
         rest = self.cpuset if len(self.vcpu_pins) < self.vcpus else None
-        return (rest or frozenset()).union(*self.vcpu_pins.values())
+        return (rest or frozenset()).union(*set(self.vcpu_pins.values()))
 
     @cached_property
     def dedicated_cpus(self) -> frozenset[int]:

@@ -1,5 +1,6 @@
 """A plain-text map of a layout: which guest has which cores, and what is reserved or idle."""
 
+import re
 import string
 import textwrap
 from collections import defaultdict
@@ -76,4 +77,9 @@ def _legend(host: Host, layout: Layout, marks: dict[int, str], width: int) -> It
 
 
 def _hanging(label: str, text: str, width: int) -> str:
-    return textwrap.fill(text, width, initial_indent=label, subsequent_indent=" " * len(label), break_on_hyphens=False)
+    """A CPU list breaks only after a comma."""
+    spaced = re.sub(r"(?<=\d),(?=\d)", ", ", text)
+    lines = textwrap.fill(
+        spaced, width, initial_indent=label, subsequent_indent=" " * len(label), break_on_hyphens=False
+    )
+    return re.sub(r"(?<=\d), (?=\d)", ",", lines)

@@ -89,7 +89,6 @@
       <readonly/>
       <boot order='2'/>
     </disk>
-    <controller type='usb' model='qemu-xhci'/>
     <interface type='network'>
       <source network='default'/>
       <model type='e1000e'/>
@@ -98,6 +97,7 @@
     <console type='pty'>
       <target type='serial'/>
     </console>
+    <controller type='usb' model='qemu-xhci'/>
     <input type='tablet' bus='usb'/>
     <graphics type='vnc' autoport='yes'>
       <listen type='address' address='127.0.0.1'/>

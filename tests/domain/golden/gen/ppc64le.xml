@@ -47,7 +47,6 @@
       <boot order='2'/>
     </disk>
     <controller type='scsi' model='virtio-scsi'/>
-    <controller type='usb' model='qemu-xhci'/>
     <interface type='network'>
       <source network='default'/>
       <model type='virtio'/>
@@ -56,6 +55,7 @@
     <console type='pty'>
       <target type='serial'/>
     </console>
+    <controller type='usb' model='qemu-xhci'/>
     <input type='tablet' bus='usb'/>
     <input type='keyboard' bus='usb'/>
     <graphics type='vnc' autoport='yes'>
