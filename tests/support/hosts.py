@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from vmtune.host.assembly import locate
 from vmtune.host.synthetic import Shape, build_host
 
 GIB = 1024**2  # in KiB
@@ -36,6 +37,7 @@ def with_offline(host, cpus):
         host,
         cpus=tuple(renamed),
         offline=tuple(sorted({*host.offline, *cpus})),
+        devices=host.devices and tuple(locate(replace(host, cpus=tuple(left)), d, d.local_cpus) for d in host.devices),
         l2_kib={first["l2"][key]: kib for key, kib in host.l2_kib.items() if key in first["l2"]},
         l3_kib={first["l3"][key]: kib for key, kib in host.l3_kib.items() if key in first["l3"]},
     )
@@ -147,6 +149,7 @@ def _setting_files(host):
         "proc/sys/kernel/sched_rt_runtime_us": host.rt_runtime_us,
         "proc/sys/kernel/sched_rt_period_us": host.rt_period_us,
         "sys/class/misc/kvm/dev": "10:232" if host.kvm else None,
+        "sys/class/misc/fuse/dev": None if host.kvm is None else "10:229",
         "sys/kernel/iommu_groups/0/type": "DMA" if host.iommu else None,
         "sys/fs/cgroup/machine.slice/cpuset.cpus.effective": host.allowed and id_list(host.allowed),
     }

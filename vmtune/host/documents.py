@@ -21,6 +21,7 @@ _ACCEPTED = (
 _XML_READERS = {"capabilities": read_capabilities, "topology": read_hwloc}
 _OTHER_XML = {"domain": "a guest's domain XML", "domainCapabilities": "domain capabilities (for --domcaps)"}
 _MARKUP = re.compile(r"^[ \t]*(<[?!A-Za-z]|\{)", re.MULTILINE)
+_BELOW_JSON = re.compile(r"\}[ \t]*\n[^\]}\",]*\Z")  # a prompt of any shape
 _SUMMARY_LINE = re.compile(r"[:\uff1a][ \t]*(x86_64|i686|aarch64|ppc64(le)?|s390x|riscv64)[ \t]*$", re.MULTILINE)
 
 
@@ -29,7 +30,11 @@ def parse_host(text: str, origin: str) -> Host:
     if not body.strip():
         raise InputError(f"{origin} is empty", _ACCEPTED)
     if markup := _MARKUP.search(body):
-        return _from_json(body[markup.start() :], origin) if markup[1] == "{" else _from_xml(text, origin)
+        return (
+            _from_json(_BELOW_JSON.sub("}", body[markup.start() :]), origin)
+            if markup[1] == "{"
+            else _from_xml(text, origin)
+        )
     if rows := text_rows(body, origin):
         return read_lscpu(rows, origin)
     if _SUMMARY_LINE.search(body):

@@ -59,6 +59,8 @@ def text_rows(text: str, origin: str) -> list[Row] | None:
         raise InputError(f"{origin} is past the limit of {MAX_CPUS} CPUs", "Check that it is the right file.")
     separator = "," if re.match(r"\d+\s*,", lines[first][1]) else None
     columns = _columns(lines[first - 1][1] if first else "", separator, origin)
+    if len(lines) > first + 1 and re.search(r"^#|[#$>%]$", lines[-1][1]):  # a prompt of any shape
+        lines.pop()
     rows = []
     for number, line in lines[first:]:
         if not _ROW.match(line):

@@ -92,10 +92,18 @@ class Guest:
                 groups[cpus].append(vcpu)
         return dict(groups)
 
+    @property
+    def shares_a_pool(self) -> bool:
+        """Without pins of single vCPUs, a weight or a reporting balloon says that its CPUs are shared on purpose."""
+        domain = self.domain
+        return not domain.vcpu_pins and bool(domain.shares or (domain.balloon and domain.balloon.free_page_reporting))
+
     @cached_property
     def core_under(self) -> dict[int, Core]:
         """The host core of each vCPU that is confined to one."""
-        cores = {}
+        cores: dict[int, Core] = {}
+        if self.shares_a_pool:
+            return cores
         for cpus, vcpus in self.affinities.items():
             core = self.host.core_of.get(min(cpus)) if cpus else None
             if cpus and core and (len(cpus) == 1 or cpus.issubset(core.cpus)):
@@ -104,18 +112,12 @@ class Guest:
 
     @cached_property
     def own_cpus(self) -> CpuSet:
-        """The CPUs that it means to have to itself. A weight or a reporting balloon says that a pool is shared."""
-        domain = self.domain
-        pinned = frozenset().union(
-            *(cpus for cpus, vcpus in self.affinities.items() if cpus and vcpus[0] in self.core_under)
-        )
-        if (
-            len(self.core_under) == domain.vcpus
-            or domain.shares
-            or (domain.balloon and domain.balloon.free_page_reporting)
-        ):
+        """The CPUs that it means to have to itself: single cores, or a set no larger than its vCPUs."""
+        sets = (cpus for cpus, vcpus in self.affinities.items() if cpus and vcpus[0] in self.core_under)
+        pinned = frozenset().union(*sets)
+        if len(self.core_under) == self.domain.vcpus or self.shares_a_pool:
             return pinned
-        pool = domain.dedicated_cpus & self.host.online
+        pool = self.domain.dedicated_cpus & self.host.online
         whole_node = any(pool.issuperset(cpus) for cpus in self.host.node_cpus.values())
         return pinned if whole_node else pinned | pool
 

@@ -78,7 +78,7 @@ def device_wrong_cell(guest: Guest) -> Iterator[Fault]:
     for device in domain.host_devices:
         node = nodes.get(device.address)
         beside = [cell.id for cell in domain.cells if guest.nodes_under(cell.vcpus) == {node}]
-        if device.cell is None and (beside or node not in guest.host.node_cpus):
+        if device.cell is None and (beside or device.address not in nodes):
             yield guest.fault(
                 device.line, f"{device.address} is under the root bus of a guest with {len(domain.cells)} cells", fix
             )
@@ -87,6 +87,9 @@ def device_wrong_cell(guest: Guest) -> Iterator[Fault]:
                 f"{device.address} appears on cell {device.cell}, but its node {node} holds {named('cell', beside)}"
             )
             yield guest.fault(device.line, message, fix)
+    for device in domain.host_devices:
+        if device.address in nodes:
+            known(nodes[device.address], f"the node of {device.address}")
 
 
 @rule("iommu-setup", "error", "devices")

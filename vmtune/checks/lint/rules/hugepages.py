@@ -8,6 +8,7 @@ from vmtune.checks.lint.guest import Guest, Pool, known
 from vmtune.checks.lint.wording import and_others, named, some, where
 from vmtune.common.units import GIB, MIB, format_size, size_argument
 from vmtune.host.model import PagePool
+from vmtune.plan.page_advice import mount_point, pool_path
 
 _X86_SIZES = (2 * MIB, GIB)
 
@@ -49,29 +50,30 @@ def _needs(guest: Guest) -> Iterator[_Need]:
             yield _Need(pool, pool.page_kib, -(-kib // pool.page_kib), sum(part.total for part in parts), free)
 
 
-def _unreserved_sizes(guest: Guest) -> dict[int, list[_Need]]:
-    """The sizes of which the whole host has too few, each with the pools that fall short."""
-    short = [need for need in _needs(guest) if need.total < need.pages]
+def _with_others(guest: Guest, need: _Need) -> int:
+    """The pages that all the guests need of this pool."""
+    return max(need.pages, -(-guest.claims.memory_kib[need.pool] // need.size_kib))
+
+
+def _unreserved_sizes(guest: Guest) -> set[int]:
+    """The sizes of which the whole host has too few, wherever they lie."""
     return {
-        whole.size_kib: [need for need in short if need.size_kib == whole.size_kib and need.pool.nodes] or [whole]
-        for whole in short
-        if whole.pool.nodes is None
+        need.size_kib for need in _needs(guest) if need.pool.nodes is None and need.total < _with_others(guest, need)
     }
 
 
 def _reserving(need: _Need, pages: int) -> str:
-    folder = "kernel/mm" if need.pool.nodes is None else f"devices/system/node/node{min(need.pool.nodes)}"
-    return f"echo {pages} > /sys/{folder}/hugepages/hugepages-{need.size_kib}kB/nr_hugepages"
+    node = None if need.pool.nodes is None else min(need.pool.nodes)
+    return f"echo {pages} > {pool_path(node, need.size_kib)}"
 
 
 def _mounting(guest: Guest, size_kib: int) -> list[str]:
     mounted = guest.host.hugetlbfs_kib
     if mounted is None or size_kib in mounted or guest.domain.backing.source == "memfd":
         return []
-    size = size_argument(size_kib)
     return [
-        f"mkdir -p /dev/hugepages{size}",
-        f"mount -t hugetlbfs -o pagesize={size} hugetlbfs /dev/hugepages{size}",
+        f"mkdir -p {mount_point(size_kib)}",
+        f"mount -t hugetlbfs -o pagesize={size_argument(size_kib)} hugetlbfs {mount_point(size_kib)}",
         "systemctl try-restart libvirtd virtqemud",
     ]
 
@@ -119,15 +121,29 @@ def memory_not_whole_pages(guest: Guest) -> Iterator[Fault]:
 
 @rule("hugepages-not-reserved", "error", "hugepages")
 def hugepages_not_reserved(guest: Guest) -> Iterator[Fault]:
-    """QEMU takes every huge page as it starts, and the host has only those that were reserved."""
-    for size, needs in _unreserved_sizes(guest).items():
-        places = some([f"{need.pages} on {where(need.pool.nodes)}, which has {need.total}" for need in needs])
-        commands = [*(_reserving(need, need.pages) for need in needs), *_mounting(guest, size)]
+    """QEMU takes every huge page as it starts, from those that were reserved. They cannot be overcommitted."""
+    unreserved, owners = _unreserved_sizes(guest), guest.claims.memory
+    short = [
+        need
+        for need in _needs(guest)
+        if (need.size_kib in unreserved if need.total < need.pages else guest in owners[need.pool][-1:])
+        if need.total < _with_others(guest, need)
+    ]
+    for size in dict.fromkeys(need.size_kib for need in short):
+        of_size = [need for need in short if need.size_kib == size]
+        needs = [need for need in of_size if need.pool.nodes] or of_size
+        commands = [*(_reserving(need, _with_others(guest, need)) for need in needs), *_mounting(guest, size)]
         yield guest.fault(
             _page_line(guest, size),
-            f"too few {format_size(size)} pages are reserved: the guest needs {places}",
+            f"too few {format_size(size)} pages are reserved: {some([_shortage(guest, need) for need in needs])}",
             "\n".join(["Run `vmtune audit --apply` on the host, or as root:", *commands]),
         )
+
+
+def _shortage(guest: Guest, need: _Need) -> str:
+    together = _with_others(guest, need)
+    others = f" ({together} with the other guests)" if together > need.pages else ""
+    return f"{where(need.pool.nodes)} has {need.total} and the guest needs {need.pages}{others}"
 
 
 @rule("hugepages-wrong-node", "error", "hugepages")
@@ -164,22 +180,6 @@ def hugepages_in_use(guest: Guest) -> Iterator[Fault]:
             )
     for need in reserved:
         known(need.free, "how many huge pages are free")
-
-
-@rule("hugepages-oversubscribed", "error", "hugepages")
-def hugepages_oversubscribed(guest: Guest) -> Iterator[Fault]:
-    """Huge pages cannot be overcommitted, so the guest that starts last fails."""
-    for need in _needs(guest):
-        owners = guest.claims.memory[need.pool]
-        together = -(-guest.claims.memory_kib[need.pool] // need.size_kib)
-        if len(owners) > 1 and guest is owners[-1] and need.pages <= need.total < together:
-            yield guest.fault(
-                _page_line(guest, need.size_kib),
-                f"{some([owner.label for owner in owners])} together need {together} pages of"
-                f" {format_size(need.size_kib)} on {where(need.pool.nodes)}, which has {need.total}",
-                f"Reserve enough for all that run at once:\n{_reserving(need, together)}",
-            )
-            return
 
 
 @rule("hugetlbfs-not-mounted", "error", "hugepages")

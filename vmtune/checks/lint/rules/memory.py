@@ -141,6 +141,6 @@ def locked_needlessly(guest: Guest) -> Iterator[Fault]:
     """Locking serves real-time and encrypted guests. Elsewhere it only keeps the host from reclaiming QEMU's memory."""
     domain = guest.domain
     for_latency = domain.realtime_vcpus or domain.features.get("pmu") == "off" or domain.has_feature("kvm/poll-control")
-    if domain.backing.locked and not (for_latency or domain.launch_security):
+    if guest.x86 and domain.backing.locked and not (for_latency or domain.launch_security):
         message = f"{format_size(domain.memory_kib)} is locked, in a guest that is neither real-time nor encrypted"
         yield guest.fault(domain.line("memoryBacking/locked"), message, "Remove <locked/>, and <hard_limit> with it.")

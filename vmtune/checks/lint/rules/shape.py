@@ -8,6 +8,8 @@ from vmtune.checks.lint.guest import Guest, known
 from vmtune.checks.lint.wording import RETUNE, and_others, named
 from vmtune.common.text import plural
 from vmtune.domain.parts import Topology
+from vmtune.plan import model
+from vmtune.plan.machine import top_apic_id
 
 _LAST_XAPIC_ID = 254
 _MOST_WITHOUT_IOMMU = 255
@@ -99,11 +101,7 @@ def vcpus_need_iommu(guest: Guest) -> Iterator[Fault]:
 
 
 def _top_apic_id(topology: Topology) -> int:
-    """Each level takes whole bits: 2 x 9 x 6 x 2 is 216 vCPUs, with ids up to 395."""
-    top = 0
-    for count in (topology.sockets, topology.dies, topology.clusters, topology.cores, topology.threads):
-        top = (top << (count - 1).bit_length()) + count - 1
-    return top
+    return top_apic_id(model.Topology(topology.sockets, topology.dies, topology.cores, topology.threads))
 
 
 @rule("threads-without-smt", "warning", "topology")

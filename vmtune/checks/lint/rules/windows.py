@@ -15,6 +15,8 @@ _DEPENDS_ON = {
     "evmcs": ("vapic",),
 }
 _WINDOWS_NAME = re.compile(r"(?<![a-z])win(?:dows|[-_ ]?(?:7|8|1[01]|2k\d*|20\d\d|xp)(?!\d))", re.IGNORECASE)
+_SERVER = re.compile(r"2k|20\d\d|server", re.IGNORECASE)
+_CLIENT = re.compile(r"win(?:dows)?[-_/ ]?(?:7|8|1[01])(?!\d)", re.IGNORECASE)
 _CLIENT_SOCKETS = 2
 
 
@@ -84,7 +86,9 @@ def windows_sockets(guest: Guest) -> Iterator[Fault]:
     sockets = domain.topology.sockets if domain.topology else domain.vcpus
     if sockets <= _CLIENT_SOCKETS or not _is_windows(guest):
         return
-    if not re.search(r"2k|20\d\d|server", domain.os_id or domain.name, re.IGNORECASE):
+    name = domain.os_id or domain.name
+    mirrors_host = sockets <= len({core.socket for core in guest.core_under.values()})
+    if not _SERVER.search(name) and (_CLIENT.search(name) or not mirrors_host):
         used = _CLIENT_SOCKETS * domain.vcpus // sockets
         yield guest.fault(
             domain.line("cpu/topology", "cpu", "vcpu"),
