@@ -17,7 +17,7 @@ struct request {
     char *cwd;
     char *argv[MAX_ITEMS + 1];
     char *env[MAX_ITEMS + 1];
-    char *modules[MAX_ITEMS + 1];
+    char *modules[MAX_ITEMS + 1];   /* each a path, then its parameters */
     char *hugepages[MAX_ITEMS + 1]; /* each "SIZE_KIB:COUNT", for every node */
     char *disk;
     long silence_seconds;

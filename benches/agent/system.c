@@ -100,11 +100,14 @@ void mount_filesystems(void)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){65536, 65536});
 }
 
-static bool load_module(const char *path)
+/* A driver that finds nothing to drive is no fault here: what needed it will say so. */
+static bool load_module(char *parameters)
 {
+    const char *path = strsep(&parameters, " ");
     int file = open(path, O_RDONLY | O_CLOEXEC);
 
-    if (file < 0 || (syscall(SYS_finit_module, file, "", 0) && errno != EEXIST)) {
+    if (file < 0 || (syscall(SYS_finit_module, file, parameters ? parameters : "", 0) &&
+                     errno != EEXIST && errno != ENODEV)) {
         reply_error("cannot load %s: %s", path, strerror(errno));
         return false;
     }

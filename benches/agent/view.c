@@ -134,6 +134,7 @@ static void reply_settings(void)
     reply_setting("thp_defrag", "/sys/kernel/mm/transparent_hugepage/defrag");
     reply_setting("numa_balancing", "/proc/sys/kernel/numa_balancing");
     reply_setting("cpuidle", CPUS "/cpuidle/current_driver");
+    reply_setting("cpuidle_governor", CPUS "/cpuidle/current_governor_ro");
     reply_setting("isolated", CPUS "/isolated");
     reply_setting("nohz_full", CPUS "/nohz_full");
     reply_vulnerabilities();

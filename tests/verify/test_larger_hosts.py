@@ -1,6 +1,7 @@
 """The rules on hardware that a test machine lacks, through a made-up /proc."""
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.hosts import GIB, make_host
 from tests.virt.support import domain_xml, make_domain
@@ -126,6 +127,15 @@ def view(siblings=("0-1", "2-3"), l3s=("0-1", "2-3"), cells=("0-1", "2-3"), dist
 def test_the_topology_that_the_guest_sees_is_held_to_the_xml(seen, expected):
     found = apply_rules(verify_rules(), [RunningGuest(DOMAIN, HOST, None, seen)])
     assert messages(found)[:1] == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize(("governor", "findings"), [("haltpoll", []), ("menu", ["seen-halt-polling"])])
+def test_halt_polling_needs_its_governor_too(governor, findings):
+    domain = make_domain(f"{CELLS}<features><kvm><poll-control state='on'/></kvm></features>", vcpus=4)
+    settings = {"cpuidle": "haltpoll", "cpuidle_governor": governor}
+    seen = replace(view(), cmdline="cpuidle_haltpoll.force=Y", settings=settings)
+    found = apply_rules(verify_rules(), [RunningGuest(domain, HOST, None, seen)])
+    assert [finding.id for finding in found.findings] == findings
 
 
 def test_a_guest_that_is_not_running_or_is_elsewhere_is_bad_input(vmtune):

@@ -97,6 +97,11 @@ def test_what_this_host_lacks_is_refused_under_kvm_and_dropped_under_emulation(t
     assert (guest.domain.pins, guest.domain.binding) == ((), None)
 
 
+def test_a_domain_that_asks_for_emulation_never_passes_for_kvm_unremarked():
+    guest = adapt(parse_domain(make_domain().xml.replace("'kvm'", "'qemu'")))
+    assert (guest.domain.type, departures(guest)) == ("kvm", ["runs on KVM, though its type is qemu"])
+
+
 def test_an_encrypted_guest_boots_through_firmware_or_is_labelled():
     domain = make_domain("<launchSecurity type='sev'><policy>0x3</policy></launchSecurity>")
     guest = adapt(domain, BootRequest(disk=Path("/x"))).domain

@@ -1,6 +1,7 @@
 """Finding, unpacking and caching the guest's kernel."""
 
 import gzip
+import json
 import lzma
 import struct
 import subprocess
@@ -10,11 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.virt.support import make_domain
 from vmtune.errors import EnvironmentFailure, InputError
+from vmtune.virt.greeting import hello
 from vmtune.virt.image.bzimage import kernel_release
 from vmtune.virt.image.modules import DISK_DRIVERS, load_order
 from vmtune.virt.image.packages import fetch_kernel_package
 from vmtune.virt.kernel import cached_kernel, ensure_kernel
+from vmtune.virt.model import BootRequest
 
 PVH_ELF = b"\x7fELF Linux version 6.9.0-test (x) " + struct.pack("<III4s", 4, 8, 18, b"Xen")
 
@@ -98,10 +102,14 @@ def test_modules_beside_the_kernel_are_unpacked_and_ordered(vmlinuz, tmp_path):
     (folder / "virtio_blk.ko.xz").write_bytes(lzma.compress(b"\0depends=virtio-ring,virtio\0"))
     (folder / "virtio-ring.ko").write_bytes(b"\0depends=virtio\0")
     (folder / "virtio.ko.gz").write_bytes(gzip.compress(b"\0depends=\0"))
+    (folder / "cpuidle-haltpoll.ko").write_bytes(b"")
     (folder / "other.ko").write_bytes(b"")
     kernel = ensure_kernel(vmlinuz)
     assert load_order(DISK_DRIVERS, kernel.depends) == ["virtio", "virtio_ring", "virtio_blk"]
     assert kernel.module("virtio").read_bytes() == b"\0depends=\0"
+    polling = BootRequest(kernel_args=("quiet cpuidle-haltpoll.force=Y",))
+    assert json.loads(hello(make_domain(), polling, kernel, 40))["modules"] == ["/vmtune/cpuidle_haltpoll.ko force=Y"]
+    assert json.loads(hello(make_domain(), BootRequest(), kernel, 40))["modules"] == []
 
 
 @pytest.mark.parametrize("name", ["vmlinux", "manifest.json"])

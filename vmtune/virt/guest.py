@@ -25,6 +25,7 @@ from vmtune.virt.reaper import adopting_qemu
 MAX_CONSOLE_BYTES = 64 * 1024
 MAX_REPLY_BYTES = 48 * 2**20  # the agent's 16 MiB of output, escaped
 _CHECK_SECONDS = 2
+_LEAST_PROGRESS_BYTES = 4096
 _INHERITED_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
 
 Expected = TypeVar("Expected", Awake, Ready, Result)
@@ -116,7 +117,7 @@ class Guest:
             if line is None:
                 self._check_running(activity)
                 # A long answer takes its time on a serial port, and that is not the program's.
-                if kind is Result and self._agent.waiting > arrived:
+                if kind is Result and self._agent.waiting > arrived + _LEAST_PROGRESS_BYTES:
                     arrived, deadline = self._agent.waiting, max(deadline, time.monotonic() + 2 * _CHECK_SECONDS)
                 continue
             reply = decode_reply(line)

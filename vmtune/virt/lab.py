@@ -37,15 +37,14 @@ from vmtune.virt.boot_files import Place, boot_files
 from vmtune.virt.clock import emulated_clock_arguments
 from vmtune.virt.connection import Connection, NoDaemon, libvirt_errors, open_connection, resolve_uri
 from vmtune.virt.embedded import EMBEDDED_URI, clear_abandoned_roots, open_embedded
+from vmtune.virt.greeting import hello
 from vmtune.virt.guest import Guest, paused_guest
 from vmtune.virt.image.cmdline import host_arguments
 from vmtune.virt.image.contents import Contents
-from vmtune.virt.image.initramfs import guest_module, write_initramfs
+from vmtune.virt.image.initramfs import write_initramfs
 from vmtune.virt.image.kernel_cache import Kernel
-from vmtune.virt.image.modules import BALLOON_DRIVERS, DISK_DRIVERS, load_order
 from vmtune.virt.kernel import ensure_kernel
 from vmtune.virt.model import (
-    GUEST_DISK,
     LAB_ARCH,
     BootRequest,
     Execution,
@@ -56,7 +55,6 @@ from vmtune.virt.model import (
     PinnedGuest,
 )
 from vmtune.virt.neighbours import pinned_guests
-from vmtune.virt.protocol import encode_request
 from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, target_of
 
 log = logging.getLogger(__name__)
@@ -132,19 +130,10 @@ class Lab:
 
     def _wake(self, guests: Sequence[Guest], requests: Sequence[BootRequest], seconds: float) -> None:
         """One after another, as an agent that is kept waiting ends its guest."""
+        silence = self._options.silence_seconds
         for guest, request in zip(guests, requests, strict=True):
-            drivers = (DISK_DRIVERS if request.disk else ()) + (
-                BALLOON_DRIVERS if guest.prepared.domain.balloon else ()
-            )
-            hello = encode_request(
-                "hello",
-                modules=[guest_module(name) for name in load_order(drivers, self._kernel.depends)],
-                hugepages=[f"{size}:{count}" for size, count in request.hugepages.items()],
-                disk=GUEST_DISK if request.disk else None,
-                silence_seconds=self._options.silence_seconds,
-            )
             guest.resume()
-            guest.greet(hello, seconds, self._options.silence_seconds)
+            guest.greet(hello(guest.prepared.domain, request, self._kernel, silence), seconds, silence)
 
     def _prepare_all(self, wanted: Wanted, emulated: bool, ample_pages: bool = False) -> list[LabDomain]:
         count = cache(lambda node, size: sys.maxsize if ample_pages else free_pages(self.connection, node, size) or 0)

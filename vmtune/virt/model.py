@@ -131,8 +131,8 @@ class GuestView(msgspec.Struct, frozen=True, kw_only=True):
     cpus: tuple[SeenCpu, ...]
     cells: tuple[SeenCell, ...]
     settings: dict[str, str]
-    """Those that exist of clocksource, thp, thp_defrag, numa_balancing, cpuidle, isolated,
-    nohz_full, and vulnerability.NAME."""
+    """Those that exist of clocksource, thp, thp_defrag, numa_balancing, cpuidle, cpuidle_governor,
+    isolated, nohz_full, and vulnerability.NAME."""
 
 
 @dataclass(frozen=True)

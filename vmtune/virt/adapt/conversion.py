@@ -32,6 +32,8 @@ def lab_domain(domain: Domain, request: BootRequest, lab: Circumstances) -> LabD
     adapt_cpus(draft)
     if lab.emulated:
         emulate(draft)
+    elif domain.type != "kvm":
+        draft.depart("type", f"runs on KVM, though its type is {domain.type}")
     if lab.embedded:
         _drop_cgroup_settings(draft)
     adapt_memory(draft)
@@ -63,7 +65,7 @@ def _check(domain: Domain) -> None:
 
 
 def _tuning_of(domain: Domain) -> Element:
-    root = etree.Element("domain", type="qemu" if domain.type == "qemu" else "kvm")
+    root = etree.Element("domain", type="kvm")
     add(root, "name", NAME_PREFIX)
     root.extend(copy.deepcopy(element) for tag in _TUNING for element in domain.root.findall(tag)[:1])
     etree.strip_tags(root, etree.Comment, etree.ProcessingInstruction)

@@ -9,6 +9,7 @@ from vmtune.virt.image.compression import CannotUnpack, decompress
 
 DISK_DRIVERS = ("virtio_pci", "virtio_blk")
 BALLOON_DRIVERS = ("virtio_pci", "virtio_balloon")
+HALT_POLL_DRIVER = "cpuidle_haltpoll"
 _DEPENDS = re.compile(rb"\0depends=([\w,-]*)\0")
 
 
@@ -16,7 +17,7 @@ def collect_modules(folder: Path) -> dict[str, bytes]:
     """The unpacked modules by name. One that is absent is taken to be built in."""
     paths = {_name(path.name.partition(".")[0]): path for path in sorted(folder.glob("kernel/**/*.ko*"))}
     modules: dict[str, bytes] = {}
-    wanted = [*DISK_DRIVERS, *BALLOON_DRIVERS]
+    wanted = [*DISK_DRIVERS, *BALLOON_DRIVERS, HALT_POLL_DRIVER]
     while wanted:
         name = wanted.pop()
         if name in paths and name not in modules:

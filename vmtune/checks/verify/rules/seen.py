@@ -72,6 +72,18 @@ def seen_cells(guest: RunningGuest) -> Iterator[Fault]:
                 )
 
 
+@rule("seen-halt-polling", "warning", "guest")
+def seen_halt_polling(guest: RunningGuest) -> Iterator[Fault]:
+    """Halt polling takes both a driver and a governor in the guest, and some kernels are built without them."""
+    driver, governor = (guest.seen.settings.get(key, "none") for key in ("cpuidle", "cpuidle_governor"))
+    asked = guest.domain.has_feature("kvm/poll-control") and "haltpoll.force=" in guest.seen.cmdline
+    if asked and (driver, governor) != ("haltpoll", "haltpoll"):
+        yield guest.fault(
+            f"halt polling is asked for, and the guest idles with the driver {driver} and the governor {governor}",
+            "Give --kernel one with CONFIG_HALTPOLL_CPUIDLE and CONFIG_CPU_IDLE_GOV_HALTPOLL.",
+        )
+
+
 def _differences(
     guest: RunningGuest, what: str, seen: Groups, wanted: Groups, fix: str, severity: Severity | None = None
 ) -> Iterator[Fault]:
