@@ -36,6 +36,7 @@ LIMITS = {
     "XML tags": "common.limits.MAX_XML_TAGS",
     "CPUs, and any CPU, vCPU or node number": "common.limits.MAX_CPUS",
     "Guests in one plan or one lint": "common.limits.MAX_GUESTS",
+    "CPUs in all the different sets of one domain": "domain.values.MAX_SET_MEMBERS",
     "Entries of an archive": "host.archive.MAX_ENTRIES",
     "An archive, unpacked": "host.archive.MAX_EXPANDED_BYTES",
     "An archive's ratio of expansion": "host.archive.MAX_EXPANSION_RATIO",

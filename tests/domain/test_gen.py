@@ -111,6 +111,18 @@ def test_devices_sit_on_the_cell_of_their_host_node(vmtune):
     assert nodes == {"0000:3b:00.0": {0}, "0000:d8:00.0": {1}}
 
 
+def test_settings_newer_than_the_test_drivers(vmtune):
+    """SEV-SNP and queue mapping came with libvirt 10, so these cannot be golden cases."""
+    flags = ("--host", "example:epyc-2s", "--libvirt-version", "10.5", "--vcpus", "4", "--disk", "a.raw")
+    root = parse_domain(vmtune("gen", *flags, "--set", "encryption=sev-snp").stdout).root
+    assert (root.find("launchSecurity").get("type"), root.find("os/loader").attrib) == ("sev-snp", {"stateless": "yes"})
+    driver = parse_domain(vmtune("gen", *flags, "--set=multiqueue=true", "--set=iothreads=2").stdout).root.find(
+        ".//driver"
+    )
+    assert (driver.get("queues"), driver.get("iothread")) == ("4", None)
+    assert driver.xpath("iothreads/iothread/@id") == ["1", "2"]
+
+
 def test_avoid_takes_several_files_and_whole_cores(vmtune):
     first = cpus_of(vmtune("gen", *SMALL))
     low = sorted(first)[:2]

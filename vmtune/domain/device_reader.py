@@ -62,9 +62,8 @@ def read_host_devices(root: Element, values: Values) -> tuple[HostDevice, ...]:
     found = [(device, address) for device in root.iterfind("devices/*") if (address := host_address(device, values))]
     controllers = pci_controllers(root, values) if found else {}
     return tuple(
-        HostDevice(address, bus, cell_of_bus(bus, controllers, values), line_of(device))
+        HostDevice(address, cell_of_bus(guest_bus(device, values), controllers, values), line_of(device))
         for device, address in found
-        for bus in [guest_bus(device, values)]
     )
 
 

@@ -113,10 +113,8 @@ class GuestCpu(Struct, frozen=True):
     mode: str
     model: str | None
     fallback: str | None
-    migratable: str | None
     features: dict[str, str]
     cache_mode: str | None
-    cache_level: int | None
     maxphysaddr_mode: str | None
     maxphysaddr_bits: int | None
 
@@ -148,7 +146,6 @@ class HostDevice(Struct, frozen=True):
     """
 
     address: str
-    guest_bus: int | None
     cell: int | None
     line: int
 

@@ -47,12 +47,10 @@ def read_cpu(root: Element, values: Values) -> GuestCpu:
         mode="custom" if cpu is None else cpu.get("mode", "custom"),
         model=None if model is None else text_of(model) or None,
         fallback=None if model is None else model.get("fallback", "allow"),
-        migratable=None if cpu is None else cpu.get("migratable"),
         features={
             feature.get("name", ""): feature.get("policy", "require") for feature in root.iterfind("cpu/feature")
         },
         cache_mode=attribute(cpu, "cache", "mode"),
-        cache_level=values.number(root.find("cpu/cache"), "level"),
         maxphysaddr_mode=attribute(cpu, "maxphysaddr", "mode"),
         maxphysaddr_bits=values.number(root.find("cpu/maxphysaddr"), "bits"),
     )
