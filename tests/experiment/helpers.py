@@ -1,6 +1,7 @@
 """What the tests of bench and compare share."""
 
 import os
+import time
 from pathlib import Path
 
 TINY = "stream:threads=1,size=1M,passes=2"
@@ -19,6 +20,20 @@ def series(report, **wanted):
 def samples(report, **wanted):
     (found,) = series(report, **wanted)
     return found["samples"]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def has_ended(pid_file):
+    try:
+        return ") Z" in Path(f"/proc/{Path(pid_file).read_text().strip()}/stat").read_text()
+    except OSError:
+        return Path(pid_file).exists()
 
 
 def script(path, body):

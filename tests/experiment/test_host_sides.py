@@ -8,8 +8,19 @@ from pathlib import Path
 
 import pytest
 
-from tests.experiment.helpers import JSON, SHARED, TINY, TWO_CPUS, counting_script, samples, script, series
-from tests.support.commands import VMTUNE
+from tests.experiment.helpers import (
+    JSON,
+    SHARED,
+    TINY,
+    TWO_CPUS,
+    counting_script,
+    has_ended,
+    samples,
+    script,
+    series,
+    wait_for,
+)
+from tests.support.commands import VMTUNE, run_as_process
 from vmtune.measure.benchmarks.catalogue import all_benchmarks
 
 
@@ -75,6 +86,16 @@ def test_a_command_runs_on_the_chosen_cpus_and_its_last_match_counts(vmtune):
     assert samples(report, metric="rate", unit="op/s") == [1234.5]
 
 
+def test_a_command_gets_only_the_environment_that_guests_get_too(vmtune, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setenv("UNRELATED", "9")
+    command = "SIZE=5 " + script("w", "echo got $OMP_NUM_THREADS$UNRELATED$SIZE")
+    report = vmtune(
+        "bench", "--cmd", command, "--metric", r"got:higher=got (\d+)", "--rounds", "1", *SHARED, *JSON
+    ).json
+    assert samples(report, metric="got") == [35]
+
+
 def test_without_a_metric_the_run_time_counts(vmtune):
     report = vmtune("bench", "--cmd", "sleep 0.2", "--rounds", "1", *SHARED, *JSON).json
     assert samples(report, metric="time", unit="s", better="lower")[0] >= 0.2
@@ -99,8 +120,13 @@ def test_a_failing_command_shows_why(vmtune, body, flags, messages):
 
 def test_what_a_command_leaves_running_is_ended(vmtune):
     vmtune("bench", "--cmd", script("w", "sleep 600 & echo $! > pid"), "--rounds", "1", *SHARED)
-    stat = Path(f"/proc/{Path('pid').read_text().strip()}/stat")
-    assert not stat.exists() or stat.read_text().split()[2] == "Z"
+    wait_for(lambda: has_ended("pid"))
+
+
+def test_a_command_does_not_outlive_a_killed_vmtune(vmtune):
+    command = script("w", "echo $$ > pid; until pgrep -P $PPID -f 'read -r'; do :; done; kill -KILL $PPID; sleep 600")
+    run_as_process("bench", "--cmd", command, *SHARED, status=-9)
+    wait_for(lambda: has_ended("pid"))
 
 
 @pytest.mark.parametrize(
@@ -117,7 +143,7 @@ def test_what_a_command_leaves_running_is_ended(vmtune):
         (["compare", "--ssh", "there"], "--ssh is for a remote host"),
         (["compare", "host", "host", "--prepare-host", *SHARED], "no guest to prepare for"),
         (["bench", "--cpus", "60000"], "--cpus asks for 60000"),
-        (["bench", "--cmd", " "], "--cmd is empty"),
+        (["bench", "--cmd", " "], "--cmd names no program"),
         (["bench", "--cmd", "no-such-program"], "there is no program called 'no-such-program'"),
         (["bench", "--cmd", "cat a | wc"], "--cmd runs no shell, so '|'"),
         (["bench", "--cmd", "true", "--include", "absent"], "absent does not exist"),

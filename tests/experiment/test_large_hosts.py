@@ -7,10 +7,13 @@ import pytest
 from vmtune.domain.reader import parse_domain
 from vmtune.domain.writer import render_domain
 from vmtune.host.sources import read_host
+from vmtune.measure.admission import other_cpus_warnings
 from vmtune.measure.benchmarks.case import SideMap
 from vmtune.measure.benchmarks.machine import Machine
+from vmtune.measure.lineup import Entrant
 from vmtune.measure.schedule import host_schedule, plan_schedule, with_equal_work
 from vmtune.measure.seating import seat_guest
+from vmtune.measure.sides import HostSide
 from vmtune.measure.specs import parse_specs
 from vmtune.plan.loading import load_profile
 from vmtune.plan.model import Occupancy
@@ -71,6 +74,21 @@ def test_guests_that_share_a_pool_are_spread_over_it():
     side = seats(name="oversubscribed", count=8, vcpus=4, cpus="8-15")
     assert [len(seat.cpus) for seat in side] == [4] * 8
     assert len(set(Counter(cpu for seat in side for cpu in seat.cpus).values())) == 1
+
+
+def test_oversubscribed_guests_stream_together_and_do_not_spin_together():
+    side = seats(name="oversubscribed", count=8, vcpus=4, cpus="8-15")
+    assert len(schedule("stream", side).steps[-1].tasks) == 8
+    spinning = schedule("jitter", side)
+    assert {len(step.tasks) for step in spinning.steps} == {1}
+    assert "32 threads would spin on" in spinning.skipped[0].reason
+
+
+def test_a_side_on_other_cpus_than_the_host_is_pointed_out():
+    near, far = (schedule("stream:threads=1", seats(vcpus=8, nodes=node)) for node in "01")
+    schedules = {"host": host_schedule([near, far]), "near": near, "far": far}
+    (warning,) = other_cpus_warnings([Entrant(HostSide(name), (), each) for name, each in schedules.items()])
+    assert warning.startswith(f"far runs stream:threads=1 on CPU {far.cases()[0].cpus[0]}, and host on CPU")
 
 
 def test_sides_under_different_caches_get_the_same_arrays():

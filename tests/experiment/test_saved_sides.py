@@ -39,6 +39,11 @@ def test_one_side_of_a_file_can_be_chosen(vmtune):
     assert "Did you mean guest?" in vmtune("compare", "old.json:gest", "new.json", status=2).stderr
 
 
+def test_a_side_is_not_overwritten_by_the_results(vmtune):
+    write_results("old.json", {"host": 1, "guest": 0.9})
+    assert "-o would overwrite" in vmtune("compare", "old.json:host", "host", "-o", "./old.json", status=2).stderr
+
+
 def test_a_live_side_runs_what_the_file_ran(vmtune):
     vmtune("bench", TINY, "--rounds", "2", "-o", "before.json", *SHARED)
     report = vmtune("compare", "before.json", "host", "--rounds", "2", *SHARED, *JSON).json

@@ -1,6 +1,7 @@
 """vmtune compare"""
 
 import logging
+import os
 from dataclasses import replace
 
 import click
@@ -58,7 +59,12 @@ def command(
     """
     sides = _following_flags(read_sides(words, choice.load(), choice.overrides, ablate), choice)
     if len(sides) < 2:
-        raise InputError(f"{sides[0].name} has nothing to be compared with", f"Try: vmtune compare host vs {words[0]}")
+        raise InputError(
+            f"{sides[0].name} has nothing to be compared with",
+            "Name two sides or more, as in: vmtune compare host vs guest",
+        )
+    if output and (source := next((word for word in words if _same_file(word, output)), None)):
+        raise InputError(f"-o would overwrite the side {source}", "Save the results under another name.")
     if not setup.specs and not setup.command:
         setup = replace(setup, specs=next((side.results.specs for side in sides if isinstance(side, SavedSide)), ()))
 
@@ -68,6 +74,11 @@ def command(
             return bed.measure(sides, rounds, observer, command=invoked.command, resume=invoked.earlier)
 
     run_and_report(measure, output, reporting)
+
+
+def _same_file(side: str, output: str) -> bool:
+    paths = (side, side.rpartition(":")[0])
+    return os.path.isfile(output) and any(os.path.isfile(path) and os.path.samefile(path, output) for path in paths)
 
 
 def _following_flags(sides: list[AnySide], choice: ProfileChoice) -> list[AnySide]:

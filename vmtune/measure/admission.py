@@ -1,6 +1,6 @@
-"""Reasons to refuse an experiment before any of its time is spent."""
+"""Reasons to refuse an experiment, or to warn of it, before any of its time is spent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import printable
@@ -63,6 +63,19 @@ def check_comparable(first: str, entrants: Iterable[Entrant], saved: Sequence[Sa
     for name in cases:
         if name != first and (name in earlier or first in earlier):
             require_common_case(first, cases[first], name, cases[name])
+
+
+def other_cpus_warnings(entrants: Sequence[Entrant]) -> Iterator[str]:
+    """The host can follow only one of two guests that run a case on different CPUs."""
+    first = {step.name: step.cpus for step in entrants[0].schedule.steps}
+    for entrant in (entrant for entrant in entrants[1:] if not entrant.same_as):
+        if step := next(
+            (step for step in entrant.schedule.steps if first.get(step.name, step.cpus) != step.cpus), None
+        ):
+            yield (
+                f"{entrant.name} runs {step.tasks[0].case.name} on CPU {format_ids(step.cpus)}, and {entrants[0].name} "
+                f"on CPU {format_ids(first[step.name])}: their ratio includes the effect of that placement."
+            )
 
 
 def _planned_cases(entrant: Entrant) -> set[str]:

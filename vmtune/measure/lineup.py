@@ -79,7 +79,6 @@ class Lineup:
     host: Host
     work: Sequence[Work]
     lab: Lab | None
-    emulated: bool
 
     def entrants(self, sides: Sequence[HostSide | GuestSide]) -> list[Entrant]:
         """In the order of `sides`, without the ablations that this host cannot run."""
@@ -165,13 +164,13 @@ class Lineup:
         return Entrant(side, cpus, plan_schedule(self.work, [self._machine(cpus, None)]))
 
     def _machine(self, cpus: tuple[int, ...], memory_kib: int | None) -> Machine:
-        return Machine(self.host, cpus, quick=self.setup.quick, emulated=self.emulated, memory_kib=memory_kib)
+        emulated = self.lab is not None and self.lab.info.emulated
+        return Machine(self.host, cpus, quick=self.setup.quick, emulated=emulated, memory_kib=memory_kib)
 
 
 def _unreserved_kib(case: Case) -> int:
     """A guest's files are in its memory, of which they may take half."""
-    mapped = max(case.memory_kib - sum(size * count for size, count in case.hugepages.items()), 0)
-    return max(mapped + case.scratch_kib, 2 * case.scratch_kib)
+    return max(case.ordinary_kib + case.scratch_kib, 2 * case.scratch_kib)
 
 
 def _with_twins_marked(guests: Sequence[Entrant], reference: str) -> list[Entrant]:

@@ -61,7 +61,8 @@ FACTS_SCRIPT = (
 
 @dataclass(frozen=True)
 class MachineFacts:
-    execution: Execution
+    execution: Execution = "virtual-machine"
+    """Bare metal only on evidence."""
     hostname: str = ""
     cpu_model: str = ""
     settings: dict[str, str] = field(default_factory=dict)
@@ -81,6 +82,8 @@ def read_facts(lines: Iterable[str]) -> MachineFacts:
         if path.startswith(_VULNERABILITIES)
     }
     settings = _settings(files, _KERNEL_FILES | mitigations)
+    if "cmdline" in settings:  # what follows is for init, and may be private
+        settings["cmdline"] = settings["cmdline"].partition(" -- ")[0]
     model = re.search(r"^model name\s*:(.*)", files["/proc/cpuinfo"], re.MULTILINE)
     return MachineFacts(
         _execution(files),

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from vmtune.common.text import plural
 from vmtune.measure.benchmarks.case import Case, Skipped, Value, spec_text
 from vmtune.measure.benchmarks.definition import Request
 from vmtune.measure.benchmarks.machine import Machine
 from vmtune.measure.resolution import resolve
-from vmtune.measure.user_command import UserCommand, command_case
+from vmtune.measure.user_command import CommandCase, UserCommand, command_case
 
 Work = Request | UserCommand
 
@@ -36,6 +37,10 @@ class Step:
         return " + ".join(spec_text(task.case.bench, task.case.params | task.labels) for task in self.tasks)
 
     @property
+    def cpus(self) -> frozenset[int]:
+        return frozenset(cpu for task in self.tasks for cpu in task.case.cpus)
+
+    @property
     def seconds(self) -> float:
         return max(task.case.seconds for task in self.tasks)
 
@@ -62,7 +67,11 @@ def plan_schedule(work: Iterable[Work], machines: Sequence[Machine]) -> Schedule
         if len(machines) == 1:
             steps += [_single(case) for case in cases[0]]
         else:
-            steps += _alone_and_together(cases, _resolve(item, _united(machines))[0])
+            for step in _alone_and_together(cases, _resolve(item, _united(machines))[0]):
+                if skip := _overcrowded(step):
+                    skipped.append(skip)
+                else:
+                    steps.append(step)
     return _without_repeats(steps, skipped)
 
 
@@ -127,6 +136,15 @@ def _alone_and_together(cases: Sequence[Sequence[Case]], wholes: Sequence[Case])
         shared = {key: value for key, value in together[0].params.items() if _all_have(together, key, value)}
         tasks = tuple(task(guest, case, "together") for guest, case in zip(able, together, strict=True))
         yield Step(tasks, whole.params if whole else shared | {"copies": len(together)}, whole)
+
+
+def _overcrowded(step: Step) -> Skipped | None:
+    """Work that divides among threads may be oversubscribed. Spinning for another's answer may not."""
+    case, spinning = step.tasks[0].case, sum(len(task.case.cpus) for task in step.tasks)
+    if spinning == len(step.cpus) or "threads" in case.params or isinstance(case, CommandCase):
+        return None
+    reason = f"together, {spinning} threads would spin on {plural(len(step.cpus), 'CPU')} and measure the scheduler"
+    return Skipped(case.bench, step.total or case.params, reason)
 
 
 def _all_have(cases: Iterable[Case], key: str, value: Value) -> bool:

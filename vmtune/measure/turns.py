@@ -70,7 +70,7 @@ def _run_step(entrant: Entrant, guests: Sequence[Guest], step: Step) -> list[Out
     runs = [(guests[task.guest], task.case, entrant.seats[task.guest].names) for task in step.tasks]
     invocations = [_invocation(case, names, lambda: GUEST_BENCH) for _, case, names in runs]
     for (guest, _, _), invocation in zip(runs, invocations, strict=True):
-        guest.start(invocation.argv, invocation.folder)
+        guest.start(invocation.argv, invocation.folder, invocation.environment)
     return [
         _output(case, names, guest.wait(invocation.timeout))
         for (guest, case, names), invocation in zip(runs, invocations, strict=True)
@@ -96,7 +96,9 @@ def _host_names(case: Case, station: Station) -> SideMap:
 def _invocation(case: Case, names: SideMap, program: Callable[[], str]) -> Invocation:
     if isinstance(case, CommandCase):
         command = case.command
-        return Invocation(command.text, command.argv, command.timeout, case.cpus, str(command.folder))
+        return Invocation(
+            command.text, command.argv, command.timeout, case.cpus, str(command.folder), command.environment
+        )
     timeout = _LEAST_TIMEOUT_SECONDS + _TIMEOUT_PER_EXPECTED_SECOND * case.seconds
     return Invocation(case.name, (program(), *case.argv(names)), timeout)
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +27,8 @@ _METRIC = re.compile(
 )
 _METRIC_HINT = r"Write NAME[UNIT]:higher=REGEX or NAME[UNIT]:lower=REGEX, as in 'rate[op/s]:higher=([0-9.]+) ops'."
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
+_INHERITED = re.compile(r"PATH|LD_LIBRARY_PATH|(?:OMP|GOMP|KMP|MKL|OPENBLAS)_\w+")
 _SHELL_SYNTAX = re.compile(r"[|&;<>]+|[12]>.*|>.+")
 
 
@@ -48,6 +51,8 @@ class UserCommand:
     includes: tuple[Path, ...]
     metrics: tuple[MetricPattern, ...]
     timeout: float
+    environment: dict[str, str]
+    """All that it gets on any side, apart from HOME."""
 
     @property
     def payload(self) -> Payload:
@@ -68,8 +73,14 @@ def user_command(
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> UserCommand:
     """A command line as --cmd takes it, to run in the current folder. Without metrics, its run time counts."""
-    words = _split(text)
-    program = shutil.which(words[0])
+    written = _split(text)
+    settings = list(takewhile(_ASSIGNMENT.match, written))
+    words = written[len(settings) :]
+    if not words:
+        raise InputError("--cmd names no program", "Give a program and its arguments, as in --cmd 'gzip -k data'.")
+    environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    environment |= dict(setting.split("=", 1) for setting in settings)
+    program = shutil.which(words[0], path=environment.get("PATH"))
     if program is None:
         raise InputError(
             f"--cmd: there is no program called {excerpt(words[0])}",
@@ -81,7 +92,8 @@ def user_command(
     patterns = tuple(map(_metric_pattern, metrics))
     if len({pattern.name for pattern in patterns}) < len(patterns):
         raise InputError("two --metric patterns have the same name", "Give each a name of its own.")
-    return UserCommand(shlex.join(words), (os.path.abspath(program), *words[1:]), Path.cwd(), paths, patterns, timeout)
+    argv = (os.path.abspath(program), *words[1:])
+    return UserCommand(shlex.join(written), argv, Path.cwd(), paths, patterns, timeout, environment)
 
 
 def command_case(command: UserCommand, cpus: tuple[int, ...]) -> CommandCase:
@@ -110,8 +122,6 @@ def _split(text: str) -> list[str]:
         quoted = shlex.split(text, posix=False) if "\\" not in text else []
     except ValueError as error:
         raise InputError(f"--cmd {excerpt(text)} cannot be split into words: {error}", "Check its quotes.") from None
-    if not words:
-        raise InputError("--cmd is empty", "Give a program and its arguments, as in --cmd 'gzip -k data'.")
     if operator := next((word for word in quoted if word in words and _SHELL_SYNTAX.fullmatch(word)), None):
         raise InputError(
             f"--cmd runs no shell, so {excerpt(operator)} would be a plain argument",

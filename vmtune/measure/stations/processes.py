@@ -40,6 +40,7 @@ class _Child:
                     stdout=pipe,
                     stderr=pipe,
                     cwd=invocation.folder,
+                    env=_environment(invocation),
                     start_new_session=True,
                 )
         except OSError as error:
@@ -49,6 +50,7 @@ class _Child:
             ) from None
         self._watcher = threading.Thread(target=self._watch, args=(script,), daemon=True)
         self._watcher.start()
+        self._guard = _guard(self.process.pid) if invocation.cpus else None
 
     def _watch(self, script: bytes) -> None:
         """Note the moment it ends, without reaping it, so that its group's id stays ours to signal."""
@@ -70,7 +72,21 @@ class _Child:
     def close(self) -> None:
         self._kill_group()
         self._watcher.join()
+        if self._guard:
+            self._guard.kill()
+            self._guard.communicate()
         self.process.__exit__(None, None, None)
+
+
+def _environment(invocation: Invocation) -> dict[str, str] | None:
+    return None if invocation.environment is None else {"HOME": os.path.expanduser("~"), **invocation.environment}
+
+
+def _guard(group: int) -> "subprocess.Popen[bytes]":
+    """Ends a user's command if vmtune is killed, which closes this pipe. The benchmarks see to that themselves."""
+    command = ["/bin/sh", "-c", f"read -r line; kill -KILL -{group}"]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
 
 
 def run_processes(invocations: Sequence[Invocation], script: bytes = b"") -> list[Ended]:

@@ -1,6 +1,6 @@
 """What every station offers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,6 +20,8 @@ class Invocation:
     cpus: tuple[int, ...] = ()
     """Where to confine a program that does not pin itself."""
     folder: str | None = None
+    environment: Mapping[str, str] | None = None
+    """In place of the inherited one, of which only HOME is kept."""
 
 
 class Station(Protocol):

@@ -1,0 +1,86 @@
+"""compare over SSH, to a libvirtd and an sshd of the tests' own."""
+
+import json
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.experiment.helpers import (
+    EMULATED,
+    JSON,
+    SHARED,
+    SMALL_GUEST,
+    TINY,
+    counting_script,
+    has_ended,
+    samples,
+    script,
+    series,
+    wait_for,
+)
+from tests.support.commands import VMTUNE
+from tests.support.daemons import libvirt_daemon, ssh_server
+from vmtune.errors import InputError
+from vmtune.measure.stations.remote import ssh_command
+
+UNDER_SSHD = """pid=$$ found=0
+while [ $pid -gt 1 ] && read -r _ name _ pid _ < /proc/$pid/stat; do
+  case $name in "(sshd"*) found=1 ;; "(py"* | "(vmtune"*) break ;; esac
+done
+echo ssh $((BASE + found))"""
+
+
+@pytest.fixture(scope="module")
+def ssh():
+    with libvirt_daemon(qemu_user="nobody") as daemon, ssh_server(daemon) as server:
+        yield server
+
+
+@pytest.mark.emulators(1)
+@pytest.mark.parametrize("remote", [True, False], ids=["over-ssh", "local-daemon"])
+def test_host_and_guest_are_measured_through_a_daemon(vmtune, ssh, remote):
+    work = ("--bench", TINY, "--bench", "io:size=4M,time=20ms")
+    probe = ("--cmd", "BASE=10 " + script("w", UNDER_SSHD), "--metric", r"ssh:higher=ssh (\d+)")
+    uri = ssh.uri if remote else ssh.daemon.uri
+    report = vmtune("compare", "--connect", uri, *work, *probe, "--rounds", "1", *EMULATED, *SMALL_GUEST, *JSON).json
+    assert {each["bench"] for each in report["comparisons"]} == {"stream", "io", "cmd"}
+    assert samples(report, side="host", metric="ssh") == [11 if remote else 10]
+    assert samples(report, side="guest", metric="ssh") == [10]
+    assert series(report, side="guest", metric="iops")
+    assert any("not fully verified" in warning for warning in report["warnings"]) == remote
+    assert not ssh.daemon.leftovers()
+
+
+def test_a_dropped_connection_loses_no_round_and_leaves_nothing(vmtune, ssh, tmp_path):
+    (tmp_path / "there").mkdir()
+    work = counting_script("w", "[ $n = 3 ] && echo $$ > pid && exec sleep 600")
+    flags = ("--connect", ssh.uri, "--rounds", "2", "--scratch", tmp_path / "there", "-o", "r.json", *EMULATED)
+    with subprocess.Popen(
+        [*VMTUNE, "compare", "host", "host", *work, *flags], stderr=subprocess.PIPE, text=True
+    ) as run:
+        wait_for(lambda: Path("pid").exists() or run.poll() is not None)
+        for client in subprocess.run(["pgrep", "-P", str(run.pid)], capture_output=True, text=True).stdout.split():
+            subprocess.run(["kill", "-KILL", client], check=True)
+        stderr = run.communicate(timeout=300)[1]
+    assert run.returncode == 3, stderr
+    assert "round 2 of 2, host-2: the SSH session" in stderr
+    assert samples(json.loads(Path("r.json").read_text()), side="host") == [1]
+    wait_for(lambda: not list((tmp_path / "there").iterdir()) and has_ended("pid"))
+    assert samples(vmtune("compare", "--resume", "r.json", *JSON).json, side="host") == [1, 5]
+
+
+def test_a_host_that_ssh_cannot_reach_is_never_measured_here_instead(vmtune, ssh):
+    stranger = shlex.join([*ssh.options, "-l", "no-such-user", "127.0.0.1"])
+    flags = ("--connect", ssh.uri, "--ssh", stranger, "--accel", "tcg", *SHARED)
+    stderr = vmtune("compare", "host", "host", *counting_script("w"), *flags, status=3).stderr
+    assert "cannot measure the host side on 127.0.0.1 over SSH" in stderr
+    assert not Path("count").exists()
+
+
+def test_ssh_goes_where_libvirt_would():
+    command = ssh_command("qemu+ssh://me@hv1.example:2222/system?keyfile=/my%20key", ())
+    assert command[-8:] == ("-l", "me", "-p", "2222", "-i", "/my key", "--", "hv1.example")
+    with pytest.raises(InputError, match="must be measured on the machine behind"):
+        ssh_command("qemu+tls://hv1.example/system", ())
