@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import random
 import subprocess
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from lxml import etree, html
 from markdown_it import MarkdownIt
 
 from tests.support.commands import VMTUNE, run_as_process
-from tests.support.results import METRICS, make_results, make_series, write_results
+from tests.support.results import METRICS, make_results, make_series, skewed, write_results
 from tests.support.showcase import SLOW_CPUS, guest_record, showcase
 from vmtune.checks.finding import Finding
 from vmtune.measure.results import Skip
@@ -119,6 +120,26 @@ def test_slow_cpus_are_pointed_out_and_long_families_are_thinned(vmtune):
     assert "CPUs 12-13 read up to 38" in text
     assert text.count("from_cpu=") == 3
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_noise_alone_makes_no_cpu_slow(vmtune):
+    rng = random.Random(1)
+    per_cpu = [make_series("host", skewed(rng, 1e5, 0.3, 3), "io", "iops", labels={"cpu": cpu}) for cpu in range(16)]
+    write_results("r.json", {"host": 1}, metrics=[], extra=per_cpu)
+    assert vmtune("report", "r.json", "--format", "json").json["slow_cpus"] == []
+
+
+def test_remaining_differences_are_brief_on_a_terminal_and_whole_in_markdown(vmtune):
+    def side(kernel, argument, state):
+        mitigations = {"vulnerability.mds": state, "vulnerability.l1tf": state}
+        return {"settings": {"kernel": kernel, "thp": "always", "cmdline": f"quiet {argument}", **mitigations}}
+
+    write_results("r.json", MIXED, sides={"host": side("6.8", "nosmt", "on"), "guest": side("6.1", "", "off")})
+    brief = (
+        "  kernel: 6.8 (host); 6.1 (guest)\n  cmdline: nosmt (host); nothing more (guest)\n  2 vulnerability settings"
+    )
+    assert brief in vmtune("report", "r.json").stdout
+    assert "| vulnerability.mds | on | off |" in vmtune("report", "r.json", "--format", "markdown").stdout
 
 
 def hostile_results():

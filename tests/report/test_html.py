@@ -81,6 +81,8 @@ def test_the_answer_leads_and_every_part_follows(browser, report):
         assert idle == ["0", "16", "8", "24"]
         assert "placed by the host's scheduler: no-pin" in parts["The guests' cores"].inner_text()
         assert parts["Domain XML"].locator(".bad").first.inner_text() == '-    <vcpupin vcpu="0" cpuset="1"/>'
+        assert "and 24 more like these" in parts["Domain XML"].inner_text()
+        assert "1500 B" in parts["Sweeps"].text_content()
         assert "vmtune compare host no-pin guest --bench full" in parts["How to repeat this run"].inner_text()
         ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
         assert len(ids) == len(set(ids))

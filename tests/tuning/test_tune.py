@@ -9,16 +9,19 @@ from vmtune.measure.verdicts import Verdict
 from vmtune.plan.loading import load_profile
 from vmtune.report.tuning import Tuning, render_tuning
 
-TINY = ["--accel", "tcg", "--quick", "--bench", "stream:threads=1,size=1M", "--vcpus", "1", "--budget", "1h"]
+# Another test's guest may hold the same cores.
+TINY = ["--accel=tcg", "--share-cores", "--quick", "--bench=stream:threads=1,size=1M", "--vcpus=1", "--budget=1h"]
 
 
 @pytest.mark.emulators(1)
 def test_a_short_search_on_real_guests(vmtune):
-    Path("space.toml").write_text('halt_polling = [true]\nvcpus = [60000]\npinning = ["cpu"]\nreserve = [0]\n')
+    thp = "never" if "[always]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text() else "always"
+    Path("space.toml").write_text(f'halt_polling = [true]\nvcpus = [60000]\npinning = ["cpu"]\nhost.thp = ["{thp}"]')
     files = ["--space", "space.toml", "-o", "samples.json", "--write-profile", "tuned.toml"]
     outcome = vmtune("tune", *TINY, *files, "--metric", "triad", "--rounds", "2", "--format", "json")
     screened = {next(iter(trial["changes"])): trial for trial in outcome.json["screened"]}
-    assert list(screened) == ["halt_polling", "vcpus", "reserve"]
+    assert list(screened) == ["halt_polling", "vcpus", "host.thp"]
+    assert screened["host.thp"]["dropped"].startswith("failed: ")  # for want of --prepare-host
     assert screened["vcpus"]["dropped"].startswith("does not fit")
     assert screened["halt_polling"]["rounds"] == 2
     assert outcome.json["changes"] == {}

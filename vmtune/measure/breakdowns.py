@@ -76,17 +76,21 @@ def together_against_alone(results: Results, tolerance: float) -> list[Compariso
 
 
 def slow_cpus(results: Results) -> list[SlowCpus]:
-    """CPUs whose read rate falls short of the median CPU's, in every round."""
+    """CPUs whose read rate falls short of the median CPU's by more than noise explains."""
     rates = (series for series in results.results if series.metric == "iops" and series.labels.keys() == {"cpu"})
     by_case = grouped(rates, lambda series: (series.side, family(series)))
     found = []
     for per_cpu in by_case.values():
-        middle = median(typical(series.samples) for series in per_cpu)
-        slow = tuple(
-            series
-            for series in per_cpu
-            if typical(series.samples) < (1 - SLOW_CPU_SHORTFALL) * middle and max(series.samples) < middle
-        )
+        medians = [median(rates) for rates in zip(*(series.samples for series in per_cpu), strict=False)]
+        slow = tuple(one for one in per_cpu if _is_slow(Ratio.of(one.samples, medians), len(per_cpu)))
         if slow:
-            found.append(SlowCpus(slow, middle))
+            found.append(SlowCpus(slow, typical(medians)))
     return found
+
+
+def _is_slow(ratio: Ratio | None, among: int) -> bool:
+    """A single round is taken at its word."""
+    if ratio is None or ratio.value >= 1 - SLOW_CPU_SHORTFALL:
+        return False
+    widened = ratio.interval(among)
+    return widened is None or widened.high < 1

@@ -8,7 +8,7 @@ from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Section, Tone, row, table
 from vmtune.report.wording import full_name, limit_text, percent, sentence
 
-MAX_ROWS = 40
+MAX_ROWS = 20
 _TONES: dict[Status, Tone] = {Status.PASSED: "good", Status.INCONCLUSIVE: "warning", Status.FAILED: "bad"}
 _RULES = {"max-overhead": "overhead", "baseline": "loss since the baseline"}
 
@@ -52,7 +52,8 @@ def gate_section(assessment: Assessment) -> Section:
     outcome = assessment.gate
     if outcome is None:
         return Section("Gate", ())
-    unsettled = [one for one in outcome.having(Status.FAILED) + outcome.having(Status.INCONCLUSIVE) if one.interval]
+    unsettled = [one for one in outcome.checks if one.interval and one.status is not Status.PASSED]
+    unsettled.sort(key=lambda one: (one.status is not Status.FAILED, one.limit - (one.overhead or 0)))
     groups = [
         RowGroup(f"{assessment.label(side)}: {_RULES[rule]}", tuple(_check_row(one) for one in checks))
         for (side, rule), checks in grouped(unsettled[:MAX_ROWS], lambda one: (one.side, one.rule)).items()
@@ -61,7 +62,7 @@ def gate_section(assessment: Assessment) -> Section:
     blocks: list[Block] = [table([Column("metric"), *numbers, Column("check")], groups)] if groups else []
     if len(unsettled) > MAX_ROWS:
         blocks.append(Paragraph(f"JSON and JUnit hold the other {len(unsettled) - MAX_ROWS:,}.", "muted"))
-    return Section("Gate", (*blocks, Paragraph(gate_sentence(outcome), _TONES[outcome.status])))
+    return Section("Gate", (Paragraph(gate_sentence(outcome), _TONES[outcome.status]), *blocks))
 
 
 def _check_row(check: Check) -> tuple[Cell, ...]:

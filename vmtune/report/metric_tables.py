@@ -57,7 +57,7 @@ def shown_lines(assessment: Assessment) -> tuple[list[Line], int]:
 
 
 def _thin(lines: list[Line]) -> list[Line]:
-    """Of a long family, the best, the median and the worst line."""
+    """Of a long family, its summary if it has one, and the best, the median and the worst line."""
     if len(lines) <= MAX_ROWS_PER_METRIC:
         return lines
 
@@ -66,8 +66,8 @@ def _thin(lines: list[Line]) -> list[Line]:
             return False, typical(line.first.samples) * (-1 if line.first.better == "higher" else 1)
         return max((one.verdict is Verdict.WORSE, one.overhead) for one in line.comparisons.values())
 
-    ranked = sorted(lines, key=badness)
-    return [ranked[0], ranked[len(ranked) // 2], ranked[-1]]
+    ranked = sorted((line for line in lines if line.first.labels), key=badness)
+    return [*(line for line in lines if not line.first.labels), ranked[0], ranked[len(ranked) // 2], ranked[-1]]
 
 
 def metric_blocks(assessment: Assessment) -> tuple[Block, ...]:

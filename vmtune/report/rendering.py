@@ -9,15 +9,15 @@ from vmtune.report.breakdown_sections import (
     several_guests_section,
     slow_cpus_section,
 )
+from vmtune.report.differences import differences_section
 from vmtune.report.document import Document, Section, filled
 from vmtune.report.gate_section import gate_section
 from vmtune.report.html import render_html
 from vmtune.report.junit import results_junit
 from vmtune.report.markdown import render_markdown
-from vmtune.report.metric_tables import metric_blocks
+from vmtune.report.metric_tables import metric_blocks, shown_lines
 from vmtune.report.records import results_csv, results_json
 from vmtune.report.setup_sections import (
-    differences_section,
     omissions_section,
     repeat_section,
     sides_section,
@@ -26,6 +26,8 @@ from vmtune.report.setup_sections import (
 from vmtune.report.suite_tables import suite_tables
 from vmtune.report.terminal import render_terminal
 from vmtune.report.wording import listed
+
+MAX_FIGURES_ABOVE_CHARTS = 60
 
 
 def render(assessment: Assessment, output_format: str, width: int = 80, colour: bool = False) -> str:
@@ -67,13 +69,13 @@ def _summaries(assessment: Assessment) -> tuple[Section, ...]:
     return gate_section(assessment), overall_section(assessment), ablation_section(assessment)
 
 
-def _setup(assessment: Assessment) -> tuple[Section, ...]:
-    return sides_section(assessment), differences_section(assessment), omissions_section(assessment)
+def _setup(assessment: Assessment, brief: bool = False) -> tuple[Section, ...]:
+    return sides_section(assessment), differences_section(assessment, brief), omissions_section(assessment)
 
 
 def _terminal_sections(assessment: Assessment) -> tuple[Section, ...]:
     """A terminal is read from the bottom, so the summaries come last."""
-    return filled(*_setup(assessment), *_figures(assessment), *reversed(_summaries(assessment)))
+    return filled(*_setup(assessment, brief=True), *_figures(assessment), *reversed(_summaries(assessment)))
 
 
 def _markdown_sections(assessment: Assessment) -> tuple[Section, ...]:
@@ -83,12 +85,13 @@ def _markdown_sections(assessment: Assessment) -> tuple[Section, ...]:
 def _html_sections(assessment: Assessment) -> tuple[Section, ...]:
     from vmtune.report import pictures  # Matplotlib takes most of a second to load
 
+    charts = (pictures.placement_section(assessment), *pictures.chart_sections(assessment))
+    figures = _figures(assessment)
+    is_long = len(shown_lines(assessment)[0]) * len(assessment.sides) > MAX_FIGURES_ABOVE_CHARTS
     return filled(
         *_summaries(assessment),
         pictures.ratios_section(assessment),
-        *_figures(assessment),
-        pictures.placement_section(assessment),
-        *pictures.chart_sections(assessment),
+        *(charts + figures if is_long else figures + charts),
         *_setup(assessment),
         xml_section(assessment),
         repeat_section(assessment),

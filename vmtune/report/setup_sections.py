@@ -1,8 +1,10 @@
-"""What ran where, what did not run, how the sides differ, and how to do it all again."""
+"""What ran where, what did not run, the domains, and how to do it all again."""
 
 import difflib
+import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
@@ -13,9 +15,9 @@ from vmtune.measure.comparison import principal_side
 from vmtune.measure.results import Series, Side, pairs
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Bullets, Code, Column, Paragraph, Section, plain_table, row
-from vmtune.report.wording import EXECUTIONS, assignments, case_name, listed, value_text
+from vmtune.report.wording import EXECUTIONS, assignments, case_name, listed
 
-MAX_DIFF_LINES = 200
+MAX_LINES_ALIKE = 4
 
 
 def sides_section(assessment: Assessment) -> Section:
@@ -35,45 +37,17 @@ def _describe(side: Side) -> str:
         parts += [f"{count}{plural(vcpus, 'vCPU')} and {format_size(memory_kib)}"] if vcpus else []
     parts += [f"on {'CPU' if len(side.cpus) == 1 else 'CPUs'} {format_ids(side.cpus)}"] if side.cpus else []
     parts += [f"read from {side.source}"] if side.source else []
-    return "; ".join(filter(None, [", ".join(parts), side.description]))
-
-
-def differences_section(assessment: Assessment) -> Section:
-    """Settings and facts in which the sides still differ, and which may colour the ratios."""
-    sides = {name: assessment.results.sides[name] for name in assessment.sides}
-    items = list(_differing("", {name: side.settings for name, side in sides.items()}))
-    items += _differing(
-        "machine's ", {name: {"CPU": side.cpu_model, **side.host_settings} for name, side in sides.items()}
-    )
-    for series in grouped(assessment.results.results, lambda one: (one.bench, pairs(one.params))).values():
-        facts = {one.side: {key: value_text(value) for key, value in one.facts.items()} for one in series}
-        items += _differing(f"{series[0].bench} ", facts)
-    return Section("Differences between the sides", (Bullets(tuple(dict.fromkeys(items))),) if items else ())
-
-
-def _differing(prefix: str, by_side: Mapping[str, Mapping[str, str]]) -> Iterator[str]:
-    for key in dict.fromkeys(key for settings in by_side.values() for key in settings):
-        values = {side: settings[key] for side, settings in by_side.items() if settings.get(key)}
-        if key == "cmdline":
-            values = without_common_words(values)
-        if len(holders := grouped(values, values.__getitem__)) > 1:
-            yield f"{prefix}{key}: " + "; ".join(f"{value} ({listed(names)})" for value, names in holders.items())
-
-
-def without_common_words(lines: Mapping[str, str]) -> dict[str, str]:
-    """Kernel command lines cut down to the arguments that not all of them have."""
-    words = {name: line.split() for name, line in lines.items()}
-    common = set.intersection(*map(set, words.values())) if words else set()
-    return {name: " ".join(word for word in own if word not in common) or "nothing more" for name, own in words.items()}
+    return ". ".join(filter(None, [", ".join(parts), side.description]))
 
 
 def omissions_section(assessment: Assessment) -> Section:
     """Cases that were skipped, or that have no counterpart with the same parameters."""
     results = assessment.results
+    run_elsewhere = {(one.bench, pairs(one.params)) for one in results.results}
     items = []
     for reason, skips in grouped(results.skipped, lambda skip: skip.reason).items():
-        sides = [side for side in dict.fromkeys(skip.side for skip in skips) if side]
-        where = f" on {listed(sides)}" if 0 < len(sides) < len(assessment.sides) else ""
+        sides = [skip.side for skip in skips if skip.side and (skip.bench, pairs(skip.params)) in run_elsewhere]
+        where = f" on {listed(list(dict.fromkeys(sides)))}" if sides else ""
         items.append(f"{listed(list(dict.fromkeys(map(case_name, skips))), most=4)} skipped{where}: {reason}")
     items += _unmatched(assessment)
     return Section(
@@ -117,17 +91,24 @@ def xml_section(assessment: Assessment) -> Section:
         if base is None or name == base:
             continue
         before, after = domains[base].splitlines(), domains[name].splitlines()
-        lines = list(
-            difflib.unified_diff(before, after, assessment.label(base), assessment.label(name), n=1, lineterm="")
-        )
-        if len(lines) > MAX_DIFF_LINES:
-            lines[MAX_DIFF_LINES:] = [
-                f"... {len(lines) - MAX_DIFF_LINES} more lines; the results file has both domains"
-            ]
-        blocks.append(Code("\n".join(lines), "diff") if lines else Paragraph(f"{name} has the same XML as {base}."))
+        diff = difflib.unified_diff(before, after, assessment.label(base), assessment.label(name), n=1, lineterm="")
+        text = "\n".join(_folded(diff))
+        blocks.append(Code(text, "diff") if text else Paragraph(f"{name} has the same XML as {base}."))
     if len(domains) == 1 and base:
-        blocks = [Paragraph(f"Only {assessment.label(base)} is a guest. Its domain:"), Code(domains[base], "xml")]
+        blocks = [
+            Paragraph(f"The domain of {assessment.label(base)}, before the lab made it bootable:"),
+            Code(domains[base], "xml"),
+        ]
     return Section("Domain XML", tuple(blocks))
+
+
+def _folded(lines: Iterable[str]) -> Iterator[str]:
+    """Hundreds of pins would bury the other differences, so a run of lines unlike only in numbers is cut short."""
+    for _, run in groupby(lines, lambda line: re.sub(r"[0-9][0-9,^-]*", "", line)):
+        alike = list(run)
+        yield from alike[:MAX_LINES_ALIKE]
+        if len(alike) > MAX_LINES_ALIKE:
+            yield f"{alike[0][:1]}    ... and {len(alike) - MAX_LINES_ALIKE} more like these"
 
 
 def repeat_section(assessment: Assessment) -> Section:
@@ -145,16 +126,12 @@ def repeat_section(assessment: Assessment) -> Section:
 
 
 def _record(side: Side) -> dict[str, str]:
+    """Families of settings, such as the mitigations, are left to the results file."""
     return {
         "machine": side.hostname,
         "CPU": side.cpu_model,
         **side.versions,
         "benchmark program's SHA-256": side.program_sha256,
-        **{
-            f"machine's {key}": value
-            for key, value in side.host_settings.items()
-            if side.settings.get(key) != value and side.kind == "host"
-        },
-        **side.settings,
+        **{key: value for key, value in side.settings.items() if "." not in key},
         "changed to boot in the lab": "; ".join(side.lab_changes),
     }

@@ -9,6 +9,8 @@ from vmtune.measure.statistics import Interval
 from vmtune.measure.verdicts import Verdict
 from vmtune.report.document import Cell, Tone
 
+_WIDEST_INTERVAL = 1000  # past this factor from end to end, the digits say nothing
+
 EXECUTIONS: dict[Execution, str] = {
     "bare-metal": "bare metal",
     "kvm": "KVM",
@@ -40,6 +42,8 @@ def ratio_text(value: float) -> str:
 
 
 def interval_text(interval: Interval | None) -> str:
+    if interval and interval.high > _WIDEST_INTERVAL * interval.low:
+        return "too wide"
     return f"{ratio_text(interval.low)} to {ratio_text(interval.high)}" if interval else ""
 
 
@@ -86,7 +90,7 @@ def _size_or_value(key: str, value: Value) -> str:
 
 
 def bytes_text(size: float) -> str:
-    return format_size(int(size) // 1024) if size >= 1024 else f"{size:.0f} B"
+    return format_size(int(size) // 1024) if size >= 2**20 or (size > 0 and size % 1024 == 0) else f"{size:.0f} B"
 
 
 def value_text(value: Value) -> str:

@@ -1,5 +1,6 @@
 """The rounds of a search, run on real guests."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -138,12 +139,17 @@ class GuestBench:
         self.results = Results(
             sides=dict(sorted(sides.items(), key=lambda item: (item[1].no_verdict == SCREENING, "=" in item[0]))),
             results=tuple(series.values()),
-            warnings=new.warnings,
+            warnings=_one_of_each((*self.results.warnings, *new.warnings)),
             no_verdict=new.no_verdict,
             started=self.results.started or new.started,
             specs=new.specs,
         )
         self._on_round(self.results)
+
+
+def _one_of_each(warnings: Sequence[str]) -> tuple[str, ...]:
+    """Every round may warn of the same thing with other numbers."""
+    return tuple({re.sub(r"[0-9]+", "", text): text for text in warnings}.values())
 
 
 def _metrics(series: Sequence[Series]) -> list[tuple[str, str]]:

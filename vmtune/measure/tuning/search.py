@@ -5,6 +5,7 @@ screening picks the luckiest as readily as the best, so it decides nothing: its 
 fresh rounds, and only those rounds can replace the start.
 """
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from vmtune.errors import DoesNotFit
 from vmtune.measure.results import Value
 from vmtune.measure.statistics import Ratio
 from vmtune.measure.verdicts import Verdict, judge
+
+log = logging.getLogger(__name__)
 
 Candidate = tuple[tuple[str, Value], ...]
 """Profile keys with the values that they take in place of the start's."""
@@ -91,6 +94,8 @@ class Search:
         return int((self._budget - spent) / (spent / self._boots))
 
     def _round(self, trials: Sequence[Trial], confirming: bool) -> None:
+        left = format_duration(max(0, self._began + self._budget - self._clock()))
+        log.info("%s, with %s of the budget left.", "Confirming" if confirming else "Screening", left)
         speeds = self._bench.run_round([START, *(trial.candidate for trial in trials)], confirming)
         self._boots += sum(not isinstance(speed, str) for speed in speeds.values())
         for trial in trials:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.image import AxesImage
 
-from vmtune.report.charts.canvas import WIDE, count_text, drawing, label_ticks, short, to_svg
+from vmtune.report.charts.canvas import WIDE, count_text, drawing, label_ticks, round_ticks, short, to_svg
 from vmtune.report.wording import figure as figure_text
 
 Matrix = Mapping[tuple[int, int], float]
@@ -15,12 +15,14 @@ Matrix = Mapping[tuple[int, int], float]
 _PER_ROW = 3
 _MOST_TICKS = 8
 _MOST_WRITTEN = 4
+_LOGARITHMIC_SPAN = 8  # past this, a linear scale would hide the faster side's structure
 
 
 def heat_maps(matrices: Mapping[str, Matrix], titles: tuple[str, str], unit: str, description: str) -> str:
     """A panel for each side. `titles` name what the two numbers of a place are: the row, then the column."""
     values = [value for matrix in matrices.values() for value in matrix.values()]
-    scale = Normalize(min(values), max(values))
+    low, high = min(values), max(values)
+    scale = LogNorm(low, high) if 0 < _LOGARITHMIC_SPAN * low < high else Normalize(low, high)
     ids = sorted({number for matrix in matrices.values() for place in matrix for number in place})
     columns = min(len(matrices), _PER_ROW)
     rows = math.ceil(len(matrices) / columns)
@@ -31,6 +33,8 @@ def heat_maps(matrices: Mapping[str, Matrix], titles: tuple[str, str], unit: str
             image = _draw(axes, matrix, ids, scale)
             axes.set(title=short(side, 44), ylabel=titles[0], xlabel=titles[1])
         bar = figure.colorbar(image, ax=panels, label=short(unit, 30), shrink=0.8 / rows)
+        if isinstance(scale, LogNorm):
+            round_ticks(bar.ax.yaxis, low, high)
         label_ticks(bar.ax.yaxis, count_text)
         return to_svg(figure, description)
 
