@@ -40,6 +40,7 @@ make_venv() {
     fi
     (cd "$PROJECT" && "$VENV/bin/pip" install --quiet --disable-pip-version-check --editable ".[$extras]" >&2) ||
         fail "pip could not install vmtune's dependencies" "Mend what it reports above, and run this again."
+    "$VENV/bin/python" -m compileall -q "$PROJECT/vmtune" >&2 # as pip does for all but an editable install
     venv_fingerprint | tee "$VENV/vmtune-run" >"$VENV/vmtune-$1"
 }
 

@@ -66,6 +66,7 @@ def test_xml_as_people_save_it(encoding, prompt):
     [
         ("error: failed to get domain", "holds no XML"),
         (XML[:-10], "cut short"),
+        ('<cpus><cpu id="3" soc', "cut short"),
         ("<a/>\n<a/>", "second document"),
         ("<!DOCTYPE a [<!ENTITY e 'x'>]><a>&e;</a>", "never expanded"),
         ("<a>" * 300 + "</a>" * 300, "256 levels"),

@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns errors and signals into exit statuses."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -107,6 +109,9 @@ def _terminate(number: int, _frame: object) -> NoReturn:
 
 
 def main() -> NoReturn:
+    # Importing allocates much and frees little, so collecting then, and again at exit, is a quarter of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if "_VMTUNE_COMPLETE" in os.environ:
         cli.main(prog_name="vmtune")
     for stream in (sys.stdout, sys.stderr):

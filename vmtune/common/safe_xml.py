@@ -40,14 +40,14 @@ def parse_xml(text: str, name: str) -> Element:
     try:
         return etree.fromstring(("\n" * above.count("\n") + document).encode(errors="replace"), parser)
     except etree.XMLSyntaxError as error:
-        raise _explain(error, name) from None
+        raise _explain(error, name, document) from None
 
 
-def _explain(error: etree.XMLSyntaxError, name: str) -> InputError:
+def _explain(error: etree.XMLSyntaxError, name: str, document: str) -> InputError:
     if "Excessive depth" in error.msg:
         return InputError(f"{name} nests past the limit of {MAX_XML_DEPTH} levels", "Check that it is the right file.")
     if "Extra content" in error.msg:
         return InputError(f"{name} holds a second document at line {error.lineno}", "Keep one document in each file.")
-    if "Premature end" in error.msg:
+    if "Premature end" in error.msg or not document.rstrip().endswith(">"):
         return InputError(f"{name} is cut short: {error.msg}", "Save the whole output again.")
     return InputError(f"{name} is not well-formed XML: {error.msg}", "Mend that line, or save the whole output again.")
