@@ -58,8 +58,8 @@ static unsigned aio_collect(void *queue, struct completion *completions)
 {
     struct aio *aio = queue;
     aio_submit(aio);
-    long count =
-        syscall(SYS_io_getevents, aio->context, 1L, (long)aio->setup.depth, aio->events, NULL);
+    long count = syscall(SYS_io_getevents, aio->context, (long)aio->setup.sleeps,
+                         (long)aio->setup.depth, aio->events, NULL);
     if (count < 0 && errno != EINTR)
         fail_errno("cannot wait for Linux AIO");
     for (long i = 0; i < count; i++)

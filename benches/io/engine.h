@@ -1,6 +1,7 @@
 /* A queue of asynchronous reads, through io_uring or Linux AIO. Neither can write. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,6 +13,7 @@ struct read_setup {
     unsigned depth;
     size_t block;
     char *buffers;
+    bool sleeps; /* Until a read completes, rather than polling. */
 };
 
 struct completion {
@@ -25,7 +27,7 @@ struct engine {
     void *(*open)(const struct read_setup *setup);
     void (*prepare)(void *queue, unsigned slot, uint64_t offset);
     void (*submit)(void *queue);
-    /* Submits what is still prepared, waits for a read, and returns how many have completed. */
+    /* Submits what is still prepared, and returns how many reads have completed, perhaps none. */
     unsigned (*collect)(void *queue, struct completion *completions);
     void (*close)(void *queue);
 };

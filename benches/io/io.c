@@ -142,6 +142,7 @@ static void run_io(struct args *args)
         .path = args_text(args, "file", NULL),
         .setup.depth = (unsigned)args_number(args, "depth", 32, 1, MAX_DEPTH),
         .setup.block = args_number(args, "block", 4096, SECTOR, 1 << 20),
+        .setup.sleeps = args_choice(args, "wait", "poll|sleep"),
         .batch = (unsigned)args_number(args, "batch", 1, 1, MAX_DEPTH),
         .choice = args_choice(args, "engine", "auto|io_uring|aio"),
         .stamped = args_choice(args, "contents", "any|stamped"),

@@ -118,7 +118,7 @@ static unsigned uring_collect(void *queue, struct completion *completions)
 {
     struct uring *uring = queue;
     const struct io_uring_params *params = &uring->params;
-    enter(uring, 1);
+    enter(uring, uring->setup.sleeps);
     const struct io_uring_cqe *events = (void *)(uring->rings + params->cq_off.cqes);
     unsigned *head = ring_word(uring, params->cq_off.head);
     unsigned count =

@@ -81,7 +81,9 @@ def test_wakeup_sleeps_as_long_as_asked(program, by, threads):
 
 
 @pytest.mark.parametrize("engine", ["auto", "aio"])
-@pytest.mark.parametrize("queue", ["depth=1", "depth=5 batch=2 block=8K", "depth=64 batch=64"])
+@pytest.mark.parametrize(
+    "queue", ["depth=1", "depth=1 wait=sleep", "depth=5 batch=2 block=8K wait=sleep", "depth=64 batch=64"]
+)
 def test_io_reads_from_each_cpu_and_changes_nothing(program, disk, engine, queue):
     before = disk.read_bytes(), disk.stat().st_mtime_ns
     two = HERE[:2]
