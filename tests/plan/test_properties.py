@@ -12,6 +12,7 @@ from vmtune.errors import DoesNotFit
 from vmtune.plan.model import Occupancy
 
 BATCHES = range(4)
+TIGHT_SEEDS = (3093, 4349, 8481, 11083)  # guests that span nodes, and barely fit
 
 
 def seeds(batch, size):
@@ -28,7 +29,7 @@ def plan_or_none(host, **request):
 @pytest.mark.parametrize("batch", BATCHES)
 def test_a_request_is_refused_exactly_when_nothing_fits(batch):
     outcomes = set()
-    for seed in seeds(batch, 250):
+    for seed in (*seeds(batch, 500), TIGHT_SEEDS[batch]):
         random = Random(seed)
         host = plain_host(random)
         reserve, count, cores, gib = random.randint(0, 2), *(random.randint(1, most) for most in (3, 6, 6))
@@ -41,6 +42,8 @@ def test_a_request_is_refused_exactly_when_nothing_fits(batch):
             placement=random.choice(("pack", "spread")),
         )
         assert bool(layout) == oracle.fits(host, reserve, count, cores, gib), f"seed {seed}"
+        if layout:
+            check_layout(host, layout, reserve)
         outcomes.add(bool(layout))
     assert outcomes == {True, False}
 

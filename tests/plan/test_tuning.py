@@ -161,8 +161,11 @@ def test_windows_can_be_installed_without_drivers():
 
 
 def test_guests_never_share_a_disk_or_a_device():
-    with pytest.raises(InputError, match=r"attached 2 times\nPut \{name\}"):
-        plan("xeon-2s", "vm-per-node", disks=["/srv/a.img"])
+    with pytest.raises(InputError, match=r"attached 2 times\n.*put \{name\}"):
+        plan("xeon-2s", "vm-per-node", disks=["/dev/sdb"])
+    layout = plan("xeon-2s", "vm-per-node", name="db", disks=["/srv/a.img"])
+    assert [guest.devices.disks[0].path for guest in layout.guests] == ["/srv/a-db-1.img", "/srv/a-db-2.img"]
+    assert "each has its own: /srv/a-NAME.img" in warnings_of(layout)
     with pytest.raises(InputError, match="passed to 2 guests"):
         plan("xeon-2s", "many-vms", devices=["eth0"])
     guests = plan("xeon-2s", "vm-per-node", name="db", disks=["/srv/{name}.img,format=qcow2"]).guests

@@ -1,9 +1,12 @@
 """A guest's disks, network interfaces, screen and passed-through devices."""
 
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from string import ascii_lowercase
 from typing import Literal
+
+from msgspec.structs import replace
 
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
@@ -12,6 +15,8 @@ from vmtune.plan import values
 from vmtune.plan.context import Context
 from vmtune.plan.locality import locate
 from vmtune.plan.model import Devices, Disk, HostDevice, Interface, Memory, Plan
+from vmtune.plan.profile import Guest
+from vmtune.plan.seats import Notes, Seat
 from vmtune.plan.target import offers
 
 _MOST_QUEUES = 64  # each takes interrupt vectors, and more gain little
@@ -46,6 +51,19 @@ def plan_devices(context: Context, memory: Memory, iothreads: int) -> Devices:
     )
 
 
+def with_own_disks(groups: Sequence[Guest], seats: Sequence[Seat], notes: Notes) -> list[Guest]:
+    """An image file that several guests were given becomes one for each."""
+    users = Counter(text for seat in seats for text in set(groups[seat.group].disks))
+    own = {}
+    for text in sorted(text for text, count in users.items() if count > 1 and "{name}" not in text):
+        path, _ = values.disk_format(text)
+        if _source(path) == "file":
+            stem, suffix = os.path.splitext(path)
+            own[text] = f"{stem}-{{name}}{suffix}{text.removeprefix(path)}"
+            notes.warn(f"guests cannot share the disk {path}, so each has its own: {stem}-NAME{suffix}")
+    return [replace(guest, disks=tuple(own.get(text, text) for text in guest.disks)) for guest in groups]
+
+
 def check_exclusive(plans: Iterable[Plan]) -> None:
     """A disk that two guests write is soon corrupt, and a device can be in one guest only."""
     disks, devices = Counter[str](), Counter[str]()
@@ -56,7 +74,7 @@ def check_exclusive(plans: Iterable[Plan]) -> None:
         if times > 1:
             raise InputError(
                 f"the disk {excerpt(path, 200)} would be attached {times} times",
-                "Put {name} in its path, as in --disk '/srv/{name}.qcow2', so that each guest has its own.",
+                "Give each disk once, or put {name} in its path, as in --disk '/dev/vg/{name}'.",
             )
     for address, times in devices.most_common(1):
         if times > 1:

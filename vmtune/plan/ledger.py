@@ -110,10 +110,14 @@ class Ledger:
 
     def take(self, nodes: Sequence[int | None], demand: Demand) -> list[int] | None:
         sizes = self.split(nodes, demand)
-        for node, size in zip(nodes, sizes or (), strict=False):
+        if sizes:
+            self.charge(nodes, sizes, demand)
+        return sizes
+
+    def charge(self, nodes: Sequence[int | None], sizes: Sequence[int], demand: Demand) -> None:
+        for node, size in zip(nodes, sizes, strict=True):
             self.free[demand.homes[node]] -= size / demand.ratio
             self.total -= size / demand.ratio
-        return sizes
 
     def _limits(self, homes: list[int], step: int, ratio: float) -> list[int]:
         """Pages for each cell. Cells that draw on one node have equal parts of it."""

@@ -14,7 +14,7 @@ from vmtune.plan.architectures import architecture
 from vmtune.plan.arithmetic import grouped
 from vmtune.plan.context import Context
 from vmtune.plan.cpu import plan_cpu, plan_topology
-from vmtune.plan.devices import check_exclusive, count_iothreads, plan_devices
+from vmtune.plan.devices import check_exclusive, count_iothreads, plan_devices, with_own_disks
 from vmtune.plan.encryption import check_key_slots, encryption_arguments, encryption_kind
 from vmtune.plan.machine import kernel_arguments, plan_machine
 from vmtune.plan.memory import plan_memory
@@ -69,6 +69,7 @@ def _with_encryption(host: Host, target: Target, guest: AnyGuest) -> AnyGuest:
 
 def tune(host: Host, groups: Sequence[Guest], target: Target, occupied: Occupancy, placement: Placement) -> Layout:
     numa, notes = host.with_implicit_node(), placement.notes.copy()
+    groups = with_own_disks(groups, placement.seats, notes)
     spare, plans = Spare.of(numa, placement, occupied), []
     for group, seats in grouped(placement.seats, lambda seat: seat.group).items():
         guest = groups[group]
