@@ -74,6 +74,7 @@ def test_translated_lscpu(header, yes):
         (TABLE + TABLE.partition("\n")[2], "lists CPU 0 twice"),
         (TABLE.replace("\n  7 ", "\n4000000000 "), "outside the limit"),
         ("CPU CORE\n" + "0 0\n" * 70_000, "past the limit of 65536 CPUs"),
+        (TEXTS["capabilities"][:900], "cut short"),
         (TEXTS["capabilities"].partition("</cells>")[0], "cut short"),
         (TEXTS["capabilities"].replace("cpus num='12'", "cpus num='13'"), "shortened"),
         (TEXTS["capabilities"].replace("siblings='0,12'", "siblings='0-4000000000'"), "past the limit"),
@@ -82,6 +83,9 @@ def test_translated_lscpu(header, yes):
         (TEXTS["snapshot_json"][:900], "cut short"),
         (TEXTS["snapshot_json"].replace('"format": 1', '"format": 2'), "Upgrade vmtune"),
         (TEXTS["snapshot_json"].replace('"node": 1', '"node": 7'), "node 7, which it does not list"),
+        (TEXTS["capabilities"].replace("siblings='0,12'", "siblings='0-999'"), "threads to a core"),
+        ('{"cpus": [' + "{}," * 200_000, "longer than any host"),
+        (gzip.compress(tarfile.TarInfo("a").tobuf() * 1000) * 301, "limit of 300000 entries"),
         (b"PK\x03\x04", "zip archive"),
         (gzip.compress(b"not a tar" * 100), "not a tar archive"),
     ],
@@ -94,6 +98,10 @@ def test_bad_input_is_refused_with_its_cause(vmtune, text, message):
 
 def test_a_table_that_lost_whole_lines_gets_a_warning(vmtune):
     assert "may be cut short" in vmtune("host", "--host", "-", stdin="\n".join(TABLE.split("\n")[:20])).stderr
+
+
+def test_an_edited_snapshot_may_spell_names_its_own_way():
+    assert parse_host(TEXTS["snapshot_json"].replace("Intel", " intel").replace("x86_64", "AMD64"), "host") == HOST
 
 
 def test_a_mistyped_example_names_the_nearest(vmtune):
@@ -123,11 +131,18 @@ def test_a_capture_that_lacks_a_cpu_is_refused(vmtune, tmp_path):
     assert "lacks the topology of CPU 5" in vmtune("host", "--host", ".", status=2).stderr
 
 
-@pytest.mark.parametrize(("kind", "message"), [(tarfile.REGTYPE, "expands past"), (tarfile.XHDTYPE, "impossible size")])
-def test_an_archive_is_refused_before_it_expands(vmtune, kind, message):
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.XHDTYPE])
+def test_an_archive_is_refused_before_it_expands(vmtune, kind):
     member = tarfile.TarInfo("var/log/huge")
     member.size, member.type = 2**32, kind
-    assert message in vmtune("host", "--host", "-", stdin=gzip.compress(member.tobuf()), status=2).stderr
+    assert "expands past" in vmtune("host", "--host", "-", stdin=gzip.compress(member.tobuf()), status=2).stderr
+
+
+def test_many_files_of_zeros_are_refused_on_the_way(vmtune):
+    member = tarfile.TarInfo("var/log/zeros")
+    member.size = 2**22
+    bomb = gzip.compress(member.tobuf() + bytes(member.size)) * 1000
+    assert "400 times its size" in vmtune("host", "--host", "-", stdin=bomb, status=2).stderr
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -27,6 +27,11 @@ def cells(*vcpus, gib=2):
     return "\n".join(["<numa>", *each, "</numa>"])
 
 
+def cells_apart(distance):
+    siblings = f"<distances><sibling id='0' value='10'/><sibling id='1' value='{distance}'/></distances>"
+    return cells("0-1", "2-3").replace("/>", f">{siblings}</cell>", 1)
+
+
 def bind(nodes, mode="strict"):
     return f"<memory mode='{mode}' nodeset='{nodes}'/>"
 

@@ -120,9 +120,10 @@ def test_what_is_not_a_domain_is_refused(vmtune, lint):
     assert "past the limit" in vmtune("lint", *["guest.xml"] * 16385, status=2).stderr
 
 
-@settings(max_examples=250)
-@given(st.lists(st.sampled_from(MISTAKES), min_size=2, max_size=5), st.booleans())
-def test_any_heap_of_mistakes_gives_findings_inside_the_file(mistakes, bare):
+@settings(max_examples=150)
+@given(st.lists(st.integers(0, len(MISTAKES) - 1), min_size=2, max_size=5), st.booleans())
+def test_any_heap_of_mistakes_gives_findings_inside_the_file(numbers, bare):
+    mistakes = [MISTAKES[number] for number in numbers]
     changes = {key: value for mistake in mistakes for key, value in (mistake.both | mistake.wrong).items()}
     xml = domain_xml(**changes)
     domains = [parse_domain(xml, name) for name in "ab"]

@@ -30,6 +30,12 @@ REFUSED = [
         {"cputune": f"<iothreadpin iothread='2' cpuset='{CPU}'/>"},
         {"cputune": f"<iothreadpin iothread='2' cpuset='{CPU}'/>", "extra": "<iothreads>2</iothreads>"},
     ),
+    (
+        "fifo-priority",
+        "priority",
+        {"cputune": "<vcpusched vcpus='0' scheduler='fifo'/>"},
+        {"cputune": "<vcpusched vcpus='0' scheduler='batch'/>"},
+    ),
     ("topology-mismatch", "topology doesn't match", {"topology": topology(cores=3)}, {}),
     ("cell-vcpus", "overlapping", {"cells": cells("0-1", "1", gib=1)}, {"cells": cells("0", "1", gib=1)}),
     ("cell-vcpus", "exceeds", {"cells": cells("0-1,16-17")}, ONE_CELL),
@@ -74,7 +80,7 @@ REFUSED = [
     ),
     ("iommu-setup", "split I/O APIC", BIG_IOMMU | {"features": "<acpi/>"}, {"devices": "<iommu model='intel'/>"}),
     ("cpu-mode-conflict", "host-passthrough", {"mode": "host-passthrough"}, {"mode": "maximum"}),
-    ("shared-memory-missing", "shared memory", {"devices": VIRTIOFS}, SHARED),
+    ("shared-memory-missing", "shared memory", {"devices": VIRTIOFS, "backing": MEMFD}, SHARED),
     (
         "acpi-missing",
         "UEFI requires ACPI",

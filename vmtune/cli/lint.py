@@ -1,5 +1,6 @@
 """vmtune lint"""
 
+import gc
 from typing import Any
 
 import click
@@ -48,5 +49,6 @@ def command(
     output, rule_ids = FindingsOutput(**reporting), [rule.id for rule in lint_rules()]
     output.ignored(rule_ids)  # refuse a mistyped id before the work
     check_count(len(specs))
+    gc.set_threshold(100_000)  # many domains make many small objects, all of which live to the end
     inputs = gather_lint_inputs(specs, all_domains, Site(host_source, arch, connect, domcaps, libvirt_version))
     output.finish(lint_domains(*inputs), rule_ids)

@@ -18,8 +18,10 @@ MAX_ENTRIES = 300_000
 MAX_EXPANDED_BYTES = 4 * 2**30
 MAX_EXPANSION_RATIO = 400  # sysfs reaches about 150 under xz
 MAX_KEPT_BYTES = 96 * 2**20
-_FREE_EXPANSION_BYTES = 32 * 2**20  # below this, any ratio passes
+_FREE_EXPANSION_BYTES = 64 * 2**20  # below this, any ratio passes
 _MAX_PATH_PARTS = 64
+_ENTRY_BYTES = 200  # what holding one costs
+_SIZE_FIELD = slice(124, 136)
 _KEPT_FOLDERS = frozenset({"sys", "proc", "etc", "run", "cgroup", "devices", "kernel"})
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
 _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"7z\xbc\xaf": "7z"}
@@ -41,6 +43,7 @@ class ArchiveTree(FileTree):
         self._entries: dict[str, set[str]] = defaultdict(set)
         self._kept = 0
         try:
+            _check_limits(_Expansion(file, name), name)
             self._load(_Expansion(file, name))
         except (tarfile.TarError, EOFError, OSError, ValueError, RecursionError, zlib.error, lzma.LZMAError) as error:
             raise InputError(
@@ -49,11 +52,8 @@ class ArchiveTree(FileTree):
 
     def _load(self, stream: "_Expansion") -> None:
         with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as archive:
-            for count, member in enumerate(iter(archive.next, None), 1):
+            for member in iter(archive.next, None):
                 archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
-                if count > MAX_ENTRIES:
-                    raise InputError(f"{self.name} is past the limit of {MAX_ENTRIES} entries", _UNPACK)
-                stream.allow(member.offset_data + member.size)
                 self._add(member, stream)
             stream.finish(archive.offset)
 
@@ -62,7 +62,7 @@ class ArchiveTree(FileTree):
         parts = path.split("/")
         if len(parts) > _MAX_PATH_PARTS or _KEPT_FOLDERS.isdisjoint(parts) or member.size > MAX_FILE_BYTES:
             return
-        self._kept += member.size + len(path) + len(member.linkname)
+        self._kept += _ENTRY_BYTES + member.size + len(path) + len(member.linkname)
         if self._kept > MAX_KEPT_BYTES:
             raise InputError(f"{self.name} is past the limit of {MAX_KEPT_BYTES // 2**20} MiB of system files", _UNPACK)
         if member.issym():
@@ -93,6 +93,17 @@ class ArchiveTree(FileTree):
         return self._links.get(path)
 
 
+def _check_limits(stream: "_Expansion", name: str) -> None:
+    """Walk the bare headers, which is ten times quicker than tarfile. Whatever is odd in them is left to tarfile."""
+    for _ in range(MAX_ENTRIES + 1):
+        digits = stream.read(tarfile.BLOCKSIZE)[_SIZE_FIELD].strip(b"\0 ")
+        if not digits.isdigit():
+            return
+        if size := int(digits, 8):
+            stream.seek(stream.tell() + size + -size % tarfile.BLOCKSIZE)
+    raise InputError(f"{name} is past the limit of {MAX_ENTRIES} entries", _UNPACK)
+
+
 def _inside(path: str) -> str:
     return posixpath.normpath(f"/{path}").lstrip("/")
 
@@ -101,20 +112,21 @@ class _Expansion:
     """The uncompressed stream, which refuses to go past the limits before it does the work."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self._name = name
+        self._name, self._file = name, file
+        self._packed_bytes = file.seek(0, io.SEEK_END)
+        file.seek(0)
         head = file.read(HEAD_BYTES)
         for magic, kind in _OTHER_ARCHIVES.items():
             if head.startswith(magic):
                 raise InputError(f"{name} is a {kind} archive; only tar, plain or gzip, bzip2 or xz, is read", _UNPACK)
-        self._limit = min(_FREE_EXPANSION_BYTES + MAX_EXPANSION_RATIO * file.seek(0, io.SEEK_END), MAX_EXPANDED_BYTES)
         file.seek(0)
         opener = next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
         self._stream: IO[bytes] = opener(file) if opener else file  # type: ignore[operator]
         self._position = 0
         self._last = b""
 
-    def allow(self, end: int) -> None:
-        if end > self._limit:
+    def _allow(self, expanded_bytes: int, packed_bytes: int) -> None:
+        if expanded_bytes > min(_FREE_EXPANSION_BYTES + MAX_EXPANSION_RATIO * packed_bytes, MAX_EXPANDED_BYTES):
             raise InputError(
                 f"{self._name} expands past the limit of {MAX_EXPANSION_RATIO} times its size"
                 f" or {MAX_EXPANDED_BYTES // 2**30} GiB",
@@ -124,7 +136,6 @@ class _Expansion:
     def read(self, size: int) -> bytes:
         if not 0 <= size <= MAX_FILE_BYTES:
             raise tarfile.ReadError("a header has an impossible size")
-        self.allow(self._position + size)
         self._last = self._stream.read(size)
         self._position += len(self._last)
         if len(self._last) < size:
@@ -134,8 +145,10 @@ class _Expansion:
     def seek(self, position: int) -> None:
         if position < self._position:
             raise tarfile.ReadError("a header has a negative size")
-        self.allow(position)
-        self._position = self._stream.seek(position)
+        self._allow(position, self._packed_bytes)
+        while self._position < position:
+            self.read(min(position - self._position, 2**20))
+            self._allow(self._position, self._file.tell())
 
     def tell(self) -> int:
         return self._position

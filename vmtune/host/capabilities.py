@@ -3,6 +3,7 @@
 import msgspec
 
 from vmtune.common.idsets import parse_ids
+from vmtune.common.limits import MAX_CPUS
 from vmtune.common.safe_xml import Element, parse_xml
 from vmtune.errors import InputError
 from vmtune.host.assembly import RawCpu, assemble, with_empty_nodes
@@ -11,6 +12,8 @@ from vmtune.host.model import Host, Node, PagePool
 from vmtune.host.validation import validated
 from vmtune.host.xml_values import BadValue, id_set, number, optional_number
 
+_MAX_THREADS = 256
+_CACHE_LEVELS = 4
 _BYTES_PER = {"b": 1, "bytes": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)
@@ -58,16 +61,22 @@ def _kib(element: Element, attribute: str | None = None) -> int:
 
 def _cpu(element: Element, node: int) -> RawCpu:
     cpu, socket = number(element, "id"), optional_number(element, "socket_id")
-    core = min(id_set(element, "siblings", parse_ids), default=cpu)
-    return RawCpu(cpu, core, socket=None if socket == -1 else socket, node=node)
+    siblings = id_set(element, "siblings", parse_ids)
+    if len(siblings) > _MAX_THREADS:
+        raise BadValue(element, f"{len(siblings)} siblings are past the limit of {_MAX_THREADS} threads to a core")
+    return RawCpu(cpu, min(siblings, default=cpu), socket=None if socket == -1 else socket, node=node)
 
 
 def _add_caches(root: Element, cpus: list[RawCpu]) -> None:
-    by_id = {cpu.id: cpu for cpu in cpus}
+    by_id, sharers = {cpu.id: cpu for cpu in cpus}, 0
     for key, bank in enumerate(root.findall("host/cache/bank")):
         if bank.get("type") != "code":
             level, size = number(bank, "level"), _kib(bank, "size")
-            for cpu in id_set(bank, "cpus", parse_ids) & by_id.keys():
+            members = id_set(bank, "cpus", parse_ids)
+            sharers += len(members)
+            if sharers > _CACHE_LEVELS * MAX_CPUS:
+                raise BadValue(bank, f"the caches are past the limit of {MAX_CPUS} CPUs")
+            for cpu in members & by_id.keys():
                 by_id[cpu].caches[level] = (key, size)
 
 

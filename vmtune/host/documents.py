@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from vmtune.common.limits import MAX_CPUS
 from vmtune.common.safe_xml import parse_xml
 from vmtune.common.text import blank_prompts
 from vmtune.errors import InputError
@@ -18,6 +19,8 @@ _ACCEPTED = (
     "On that machine, save the output of `vmtune host --format json`, `virsh capabilities`,"
     " `lstopo --of xml` or `lscpu -e`."
 )
+_MAX_LINES = 12 * MAX_CPUS
+_MAX_OBJECTS = 2 * MAX_CPUS
 _XML_READERS = {"capabilities": read_capabilities, "topology": read_hwloc}
 _OTHER_XML = {"domain": "a guest's domain XML", "domainCapabilities": "domain capabilities (for --domcaps)"}
 _MARKUP = re.compile(r"^[ \t]*(<[?!A-Za-z]|\{)", re.MULTILINE)
@@ -26,6 +29,8 @@ _SUMMARY_LINE = re.compile(r"[:\uff1a][ \t]*(x86_64|i686|aarch64|ppc64(le)?|s390
 
 
 def parse_host(text: str, origin: str) -> Host:
+    if text.count("\n") > _MAX_LINES or text.count("{") > _MAX_OBJECTS:
+        raise InputError(f"{origin} is longer than any host within the limit of {MAX_CPUS} CPUs", _ACCEPTED)
     body = blank_prompts(text)
     if not body.strip():
         raise InputError(f"{origin} is empty", _ACCEPTED)

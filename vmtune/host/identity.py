@@ -25,6 +25,7 @@ _VENDORS = {
     "0x70": "Phytium",
     "0xc0": "Ampere",
 }
+_VENDORS |= {name.lower(): name for name in _VENDORS.values()}
 
 
 class Processor(NamedTuple):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -32,7 +33,7 @@ class Row(NamedTuple):
     cells: dict[str, str]
 
 
-def json_rows(entries: list[dict[str, object]]) -> list[Row]:
+def _json_rows(entries: list[dict[str, object]]) -> list[Row]:
     def text(value: object) -> str:
         return {"None": "", "True": "yes", "False": "no"}.get(str(value), str(value))
 
@@ -44,18 +45,19 @@ def json_rows(entries: list[dict[str, object]]) -> list[Row]:
 
 def decode_json_rows(text: str, origin: str) -> list[Row]:
     try:
-        return json_rows(msgspec.convert(msgspec.json.decode(text)["cpus"], list[dict[str, object]]))
+        return _json_rows(msgspec.convert(msgspec.json.decode(text)["cpus"], list[dict[str, object]]))
     except msgspec.ValidationError as error:
         raise InputError(f"{origin} is not the JSON of `lscpu -e -J`: {error}", AGAIN) from None
 
 
 def text_rows(text: str, origin: str) -> list[Row] | None:
     """None if the text holds no table. Whatever stands above the header is passed over."""
-    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    filled = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    lines = list(islice(filled, 2 * MAX_CPUS))
     first = next((index for index, (_, line) in enumerate(lines) if _ROW.match(line)), None)
     if first is None:
         return None
-    if len(lines) - first > MAX_CPUS:
+    if len(lines) - first > MAX_CPUS or next(filled, None):
         raise InputError(f"{origin} is past the limit of {MAX_CPUS} CPUs", "Check that it is the right file.")
     separator = "," if re.match(r"\d+\s*,", lines[first][1]) else None
     columns = _columns(lines[first - 1][1] if first else "", separator, origin)

@@ -3,6 +3,7 @@
 import msgspec
 
 from vmtune.common.stored import decode_stored
+from vmtune.host.identity import canonical_arch, canonical_vendor
 from vmtune.host.model import Host
 
 
@@ -21,4 +22,6 @@ def snapshot_json(host: Host) -> str:
 
 
 def parse_snapshot(text: str, origin: str) -> Host:
-    return decode_stored(text, Host, origin, "a host snapshot")
+    """People edit snapshots to try another machine, so the names that rules branch on may be in any spelling."""
+    host = decode_stored(text, Host, origin, "a host snapshot")
+    return msgspec.structs.replace(host, arch=canonical_arch(host.arch), vendor=canonical_vendor(host.vendor))

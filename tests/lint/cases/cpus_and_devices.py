@@ -177,4 +177,12 @@ MISTAKES = [
         "kvm-unavailable", "no KVM", "<domain", {}, {"root": "type='qemu'", "mode": "maximum"}, host=server(kvm=False)
     ),
     Mistake("kvm-unavailable", "the guest is aarch64", "<os", {"os": "<os><type arch='aarch64'>hvm</type></os>"}),
+    Mistake(
+        "fifo-priority",
+        "no priority",
+        "<vcpusched",
+        {"cputune": "<vcpusched vcpus='0' scheduler='rr'/>"},
+        FIFO,
+        host=ISOLATED,
+    ),
 ]

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from vmtune.checks.finding import Fault, Severity, Unknown
 from vmtune.checks.lint.claims import Claims
 from vmtune.common.units import MIB
-from vmtune.domain.parts import Binding
+from vmtune.domain.parts import Binding, Region
 from vmtune.domain.view import Domain
 from vmtune.host.model import Core, Host
 from vmtune.plan.target import Target
@@ -61,7 +61,7 @@ class Guest:
     def fault(self, line: int, message: str, fix: str, severity: Severity | None = None) -> Fault:
         return Fault(message, fix, self.domain.source, line, severity)
 
-    @property
+    @cached_property
     def identity(self) -> tuple[str, str]:
         return self.domain.name, (self.domain.uuid or self.domain.source).lower()
 
@@ -101,20 +101,20 @@ class Guest:
     @cached_property
     def core_under(self) -> dict[int, Core]:
         """The host core of each vCPU that is confined to one."""
-        cores: dict[int, Core] = {}
         if self.shares_a_pool:
-            return cores
-        for cpus, vcpus in self.affinities.items():
-            core = self.host.core_of.get(min(cpus)) if cpus else None
-            if cpus and core and (len(cpus) == 1 or cpus.issubset(core.cpus)):
-                cores.update(dict.fromkeys(vcpus, core))
-        return cores
+            return {}
+        core_of = self.host.core_of
+        return {
+            vcpu: core
+            for cpus, vcpus in self.affinities.items()
+            if cpus and (core := core_of.get(min(cpus))) and cpus.issubset(core.cpus)
+            for vcpu in vcpus
+        }
 
     @cached_property
     def own_cpus(self) -> CpuSet:
         """The CPUs that it means to have to itself: single cores, or a set no larger than its vCPUs."""
-        sets = (cpus for cpus, vcpus in self.affinities.items() if cpus and vcpus[0] in self.core_under)
-        pinned = frozenset().union(*sets)
+        pinned = self.cpus_under(self.core_under)
         if len(self.core_under) == self.domain.vcpus or self.shares_a_pool:
             return pinned
         pool = self.domain.dedicated_cpus & self.host.online
@@ -126,7 +126,8 @@ class Guest:
         return self.cores_of(self.own_cpus)
 
     def cores_of(self, cpus: CpuSet) -> frozenset[int]:
-        return frozenset(self.host.core_of[cpu].id for cpu in cpus & self.host.online)
+        core_of = self.host.core_of
+        return frozenset({core_of[cpu].id for cpu in cpus & self.host.online})
 
     @cached_property
     def helpers(self) -> list[Helper]:
@@ -144,17 +145,24 @@ class Guest:
         ]
 
     @cached_property
-    def _nodes_by_vcpu(self) -> dict[int, frozenset[int]]:
-        with_memory = frozenset(self.host.memory_nodes)
-        nodes = {}
-        for cpus, vcpus in self.affinities.items():
-            places = (self.host.cpu_by_id[cpu].node for cpu in (cpus or self.host.usable) & self.host.online)
-            nodes.update(dict.fromkeys(vcpus, with_memory.intersection(places)))
-        return nodes
+    def _cpus_by_vcpu(self) -> dict[int, CpuSet]:
+        return {vcpu: cpus or self.host.usable for cpus, vcpus in self.affinities.items() for vcpu in vcpus}
+
+    def cpus_under(self, vcpus: Iterable[int]) -> CpuSet:
+        """The host CPUs on which these vCPUs may run."""
+        return frozenset().union(*set(filter(None, map(self._cpus_by_vcpu.get, vcpus))))
 
     def nodes_under(self, vcpus: Iterable[int]) -> frozenset[int]:
         """The nodes with memory on which these vCPUs may run."""
-        return frozenset().union(*{self._nodes_by_vcpu[vcpu] for vcpu in vcpus if vcpu in self._nodes_by_vcpu})
+        cpus, host = self.cpus_under(vcpus), self.host
+        return frozenset(node for node in host.memory_nodes if not cpus.isdisjoint(host.node_cpus[node]))
+
+    @cached_property
+    def placed_regions(self) -> list[tuple[Region, frozenset[int]]]:
+        """Each stretch of memory that has vCPUs, with their nodes. Empty on one node, or where numad chooses."""
+        if self.domain.auto_placement or len(self.host.nodes) < 2:
+            return []
+        return [(region, nodes) for region in self.domain.regions if (nodes := self.nodes_under(region.vcpus))]
 
     def is_confined(self, vcpus: Iterable[int]) -> bool:
         return set(self.affinities.get(None, ())).isdisjoint(vcpus)

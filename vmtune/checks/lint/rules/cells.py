@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from vmtune.checks.finding import Fault, rule
 from vmtune.checks.lint.guest import Guest, known
@@ -13,7 +14,7 @@ from vmtune.common.units import MIB, format_size
 def cell_vcpus(guest: Guest) -> Iterator[Fault]:
     """The cells must hold each vCPU exactly once, or libvirt refuses them or puts the rest in cell 0."""
     domain = guest.domain
-    if not domain.cells:
+    if not domain.cells or sorted(chain(*(cell.vcpus for cell in domain.cells))) == list(range(domain.vcpus)):
         return
     counts = Counter(vcpu for cell in domain.cells for vcpu in cell.vcpus)
     fix = f"List each of the guest's own vCPUs, 0 to {domain.vcpus - 1}, in one cell. Host CPUs go in <vcpupin>."
@@ -54,12 +55,7 @@ def cell_splits_topology(guest: Guest) -> Iterator[Fault]:
         return
     die = topology.clusters * topology.cores * topology.threads
     for level, size in (("core", topology.threads), ("die", die), ("socket", die * topology.dies)):
-        crossing = []
-        for cell in domain.cells:
-            shares = Counter(vcpu // size for vcpu in cell.vcpus if vcpu < domain.vcpus)
-            if min(shares.values(), default=size) < size and (level == "core" or len(shares) > 1):
-                crossing.append(cell)
-        if crossing and size > 1:
+        if crossing := [cell for cell in domain.cells if _cuts(cell.vcpus, size, may_lie_inside=level != "core")]:
             cell, part = crossing[0], "socket" if topology.dies == 1 and level == "die" else level
             yield guest.fault(
                 cell.line,
@@ -68,6 +64,12 @@ def cell_splits_topology(guest: Guest) -> Iterator[Fault]:
                 "Give each cell whole sockets, or whole cores of one. Cells hold vCPU numbers, not the host's.",
             )
             return
+
+
+def _cuts(vcpus: frozenset[int], size: int, may_lie_inside: bool) -> bool:
+    """Whether the vCPUs are only part of some group of `size`."""
+    groups = len({vcpu // size for vcpu in vcpus})
+    return groups * size != len(vcpus) and not (may_lie_inside and groups == 1)
 
 
 @rule("memnode-cell-missing", "error", "numa")
@@ -116,3 +118,12 @@ def memnode_outside_nodeset(guest: Guest) -> Iterator[Fault]:
             if outside := (memnode.nodes or frozenset()) - whole.nodes:
                 message = f"cell {memnode.cell} is bound to {named('node', outside)}, outside <memory nodeset>"
                 yield guest.fault(memnode.line, message, "Make <memory nodeset> cover every <memnode>.")
+
+
+@rule("preferred-several-nodes", "warning", "numa")
+def preferred_several_nodes(guest: Guest) -> Iterator[Fault]:
+    """Older libvirt refuses mode='preferred' with several nodes, and older kernels prefer only the first."""
+    for binding in guest.bindings:
+        if binding.mode == "preferred" and binding.nodes and len(binding.nodes) > 1:
+            message = f"mode='preferred' names {named('node', binding.nodes)}"
+            yield guest.fault(binding.line, message, "Prefer one node for each cell, or use mode='strict'.")

@@ -25,14 +25,19 @@ def _placed(guest: Guest) -> Iterator[tuple[HostDevice, int]]:
 @rule("shared-memory-missing", "error", "devices")
 def shared_memory_missing(guest: Guest) -> Iterator[Fault]:
     """vhost-user and virtiofs are served by another process, which must be able to map all of the guest's RAM."""
-    needy = [device for device in guest.domain.devices if device.needs_shared_memory]
-    if needy and not guest.domain.shared_memory:
+    domain = guest.domain
+    needy = [device for device in domain.devices if device.needs_shared_memory]
+    stated = {access or domain.backing.access for access in [cell.access for cell in domain.cells] or [None]} == {
+        "shared"
+    }
+    # memfd is shared by default, which is enough for an interface. For the others libvirt wants it said.
+    if needy := [device for device in needy if not (domain.shared_memory if device.kind == "interface" else stated)]:
         what = some([f"the {device.driver.get('type', 'vhost-user')} {device.kind}" for device in needy])
         private = [cell.id for cell in guest.domain.cells if cell.access == "private"]
         fix = "Add to <memoryBacking>:\n<source type='memfd'/>\n<access mode='shared'/>"
         if private:
             fix = f"Set memAccess='shared' on {named('cell', private)}."
-        yield guest.fault(needy[0].line, f"the guest's memory is private, and {what} needs it shared", fix)
+        yield guest.fault(needy[0].line, f"{what} needs shared memory, and the guest's is not marked so", fix)
 
 
 @rule("device-missing", "error", "devices")

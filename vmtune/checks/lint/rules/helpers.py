@@ -48,18 +48,42 @@ def helper_unpinned(guest: Guest) -> Iterator[Fault]:
         yield guest.fault(loose[0].line, message, _spare_advice(guest))
 
 
+@rule("helper-on-isolated", "warning", "pinning")
+def helper_on_isolated(guest: Guest) -> Iterator[Fault]:
+    """Nothing balances isolated CPUs, so QEMU's threads pile up on one of them while the others idle."""
+    wide = [(helper, helper.cpus) for helper in guest.helpers if helper.cpus and len(helper.cpus) > 1]
+    if not guest.qemu or not guest.domain.emulator_pin or not wide:
+        return
+    unbalanced = known(guest.host.unbalanced, "its isolated CPUs")
+    for helper, cpus in wide:
+        if isolated := cpus.intersection(unbalanced):
+            message = f"{helper.what} may float over {named('isolated CPU', isolated)}"
+            yield guest.fault(helper.line, message, _spare_advice(guest))
+            return
+
+
 @rule("fifo-with-emulator", "error", "pinning")
 def fifo_with_emulator(guest: Guest) -> Iterator[Fault]:
     """A spinning real-time vCPU never yields to the thread that it waits for, so the guest hangs, often at boot."""
     realtime = guest.domain.realtime_vcpus
     if not realtime:
         return
-    sets = [cpus or guest.host.usable for cpus, vcpus in guest.affinities.items() if not realtime.isdisjoint(vcpus)]
-    busy, emulator = frozenset().union(*sets), guest.helpers[0]
-    # An emulator without any pin can still escape to a CPU that has no real-time vCPU.
-    if shared := busy & emulator.cpus if emulator.cpus else busy if guest.own_cpus >= guest.host.usable else None:
+    busy, emulator = guest.cpus_under(realtime), guest.helpers[0]
+    anywhere = guest.host.usable.difference(guest.host.unbalanced or ())
+    if shared := busy & (emulator.cpus or anywhere):
+        # An emulator without any pin is moved away again, if there is a CPU to move it to.
+        escapes = emulator.cpus is None and not guest.own_cpus >= anywhere
         message = f"real-time vCPUs share {named('CPU', shared)} with the emulator thread"
-        yield guest.fault(emulator.line, message, _spare_advice(guest))
+        yield guest.fault(emulator.line, message, _spare_advice(guest), "warning" if escapes else None)
+
+
+@rule("fifo-priority", "error", "pinning")
+def fifo_priority(guest: Guest) -> Iterator[Fault]:
+    """A real-time policy needs a priority from 1 to 99."""
+    for entry in guest.domain.schedulers:
+        if entry.realtime and entry.priority not in range(1, 100):
+            has = "no priority" if entry.priority is None else f"priority {entry.priority}"
+            yield guest.fault(entry.line, f"<{entry.kind}sched> is {entry.policy} with {has}", "Use priority='1'.")
 
 
 @rule("fifo-throttled", "warning", "pinning")

@@ -229,3 +229,12 @@ def balloon_with_hugepages(guest: Guest) -> Iterator[Fault]:
         how = "libvirt adds a balloon" if balloon.implicit else "there is a balloon"
         fix = "Put <memballoon model='none'/> in <devices>. Equal <currentMemory> does not remove the device."
         yield guest.fault(balloon.line, f"{how} beside the guest's {format_size(sizes[-1])} pages", fix)
+
+
+@rule("cell-without-hugepages", "warning", "hugepages")
+def cell_without_hugepages(guest: Guest) -> Iterator[Fault]:
+    """The nodeset of a <page> names guest cells, not host nodes, and the cells that it leaves out get small pages."""
+    domain = guest.domain
+    if domain.backing.pages and (bare := [r.cell for r in domain.regions if r.cell is not None and r.page is None]):
+        fix = "Remove the nodeset or, if that is meant, add <page size='4' unit='KiB'/> for the rest."
+        yield guest.fault(domain.backing.pages[0].line, f"no <page> covers {named('cell', bare)}", fix)

@@ -4,19 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, rule
-from vmtune.checks.lint.guest import Guest
+from vmtune.checks.lint.guest import Guest, known
 from vmtune.checks.lint.wording import RETUNE, and_others, named
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.common.units import format_size
 from vmtune.domain.parts import Region
-
-
-def _regions(guest: Guest) -> list[tuple[Region, frozenset[int]]]:
-    """Each stretch of memory that has vCPUs, with their nodes. Where numad places the guest, there are none."""
-    if guest.domain.auto_placement or len(guest.host.nodes) < 2:
-        return []
-    return [(region, nodes) for region in guest.domain.regions if (nodes := guest.nodes_under(region.vcpus))]
 
 
 def _owner(region: Region) -> str:
@@ -31,12 +24,12 @@ def _binding_xml(region: Region, nodes: frozenset[int]) -> str:
 @rule("memory-remote", "warning", "numa")
 def memory_remote(guest: Guest) -> Iterator[Fault]:
     """Every access to another node's memory crosses the interconnect, with less bandwidth and more latency."""
-    for region, local in _regions(guest):
+    for region, local in guest.placed_regions:
         binding = region.binding
         if not binding or not binding.nodes:
             continue
         bound = frozenset(node.id for node in guest.host.nodes if node.id in binding.nodes and node.memory_kib != 0)
-        memory = f"the memory of {_owner(region)} is bound to {named('node', bound)}"
+        memory = f"{_owner(region)} has its memory bound to {named('node', bound)}"
         if not guest.is_confined(region.vcpus):
             if bound and local - bound:
                 cpus = format_ids(cpu for node in bound for cpu in guest.host.node_cpus.get(node, ()))
@@ -58,7 +51,7 @@ def memory_unbound(guest: Guest) -> Iterator[Fault]:
         return
     unbound = [
         (region, local)
-        for region, local in _regions(guest)
+        for region, local in guest.placed_regions
         if region.binding is None
         if len(guest.domain.cells) > 1 or not region.vcpus.isdisjoint(guest.core_under) or len(local) == 1
     ]
@@ -78,7 +71,7 @@ def memory_unbound(guest: Guest) -> Iterator[Fault]:
 def spans_nodes(guest: Guest) -> Iterator[Fault]:
     """A guest keeps threads near their memory only if each of its cells lies on one host node."""
     fix = f"Give the guest one cell for each host node, or keep it on one node. {RETUNE}"
-    for region, local in _regions(guest):
+    for region, local in guest.placed_regions:
         if len(local) < 2:
             continue
         cells = ", with no cells to tell the guest" if region.cell is None else ""
@@ -120,3 +113,18 @@ def cells_split_node(guest: Guest) -> Iterator[Fault]:
     if not by_place and len(cells) > len(host.node_cpus):
         message = f"the guest has {len(cells)} cells, and the host has {plural(len(host.node_cpus), 'node')} with CPUs"
         yield guest.fault(cells[-1].line, message, fix)
+
+
+@rule("cell-distances", "warning", "numa")
+def cell_distances(guest: Guest) -> Iterator[Fault]:
+    """The guest balances and reclaims by these distances, and so by a machine that is not there."""
+    home = {region.cell: min(nodes) for region, nodes in guest.placed_regions if len(nodes) == 1}
+    for cell in guest.domain.cells:
+        for other, stated in cell.distances.items():
+            if cell.id not in home or other not in home or home[cell.id] == home[other]:
+                continue
+            real = known(guest.host.distance(home[cell.id], home[other]), "its node distances")
+            if stated != real:
+                message = f"cell {cell.id} is {stated} from cell {other}, but their host nodes are {real} apart"
+                yield guest.fault(cell.line, message, "Copy the distances that `vmtune host` shows.")
+                return

@@ -144,3 +144,15 @@ def locked_needlessly(guest: Guest) -> Iterator[Fault]:
     if guest.x86 and domain.backing.locked and not (for_latency or domain.launch_security):
         message = f"{format_size(domain.memory_kib)} is locked, in a guest that is neither real-time nor encrypted"
         yield guest.fault(domain.line("memoryBacking/locked"), message, "Remove <locked/>, and <hard_limit> with it.")
+
+
+@rule("balloon-frees-nothing", "warning", "memory")
+def balloon_frees_nothing(guest: Guest) -> Iterator[Fault]:
+    """Locked memory stays with QEMU, as does all of a guest's with a passed-through device or without a balloon."""
+    domain, current = guest.domain, guest.domain.current_memory
+    if not guest.qemu or not current or not 0 < current.kib < domain.boot_memory_kib - len(guest.demands) * MIB:
+        return
+    if guest.locks_memory or domain.balloon is None:
+        cause = "its memory is locked" if guest.locks_memory else "it has no balloon"
+        message = f"<currentMemory> is {format_size(current.kib)}, but the guest takes {format_size(domain.memory_kib)}"
+        yield guest.fault(current.line, f"{message}: {cause}", "Set <memory> to the size that the guest should have.")

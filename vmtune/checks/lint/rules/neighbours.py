@@ -46,7 +46,8 @@ def dedicated_core_disturbed(guest: Guest) -> Iterator[Fault]:
     claims = guest.claims.cores
     if not claims:
         return
-    pools = [cpus or guest.host.usable for cpus in guest.affinities if not (cpus and cpus <= guest.own_cpus)]
+    own = guest.own_cpus
+    pools = [cpus or guest.host.usable for cpus in guest.affinities if not (cpus and cpus <= own)]
     helpers = [helper for helper in guest.helpers if helper.cpus]
     threads: list[tuple[str, list[CpuSet], int]] = [("vCPUs", pools, guest.domain.line("cputune/vcpupin", "vcpu"))]
     if helpers:

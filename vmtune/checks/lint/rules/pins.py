@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from vmtune.checks.finding import Fault, rule
+from vmtune.checks.finding import Fault, Unknown, rule
 from vmtune.checks.lint.guest import CpuSet, Guest, known
 from vmtune.checks.lint.wording import RETUNE, and_others, named
 from vmtune.common.idsets import format_ids
@@ -127,6 +127,8 @@ def floats_over_isolated(guest: Guest) -> Iterator[Fault]:
 def core_kinds_mixed(guest: Guest) -> Iterator[Fault]:
     """The guest takes all its vCPUs for equal, so its busiest threads land on the slow ones."""
     host, by_kind = guest.host, defaultdict(list)
+    if not host.cores[0].kind and len(host.cpus) == len(host.cores) * host.threads_per_core:
+        return
     for cpu in guest.domain.vcpu_cpus & host.online:
         by_kind[host.cpu_by_id[cpu].kind].append(cpu)
     if by_kind["performance"] and by_kind["efficiency"]:
@@ -139,4 +141,4 @@ def core_kinds_mixed(guest: Guest) -> Iterator[Fault]:
             f"Keep the vCPUs to one kind: the performance CPUs are {fast}. {RETUNE}",
         )
     elif by_kind[None] and len({len(host.core_of[cpu].cpus) for cpu in by_kind[None]}) > 1 and not host.offline:
-        known(None, "the kinds of its cores")
+        raise Unknown("the host's description lacks the kinds of its cores")

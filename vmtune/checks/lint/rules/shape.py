@@ -120,6 +120,8 @@ def siblings_mismatch(guest: Guest) -> Iterator[Fault]:
     threads = domain.topology.threads if domain.topology else 1
     if not under or threads > guest.host.threads_per_core or (domain.topology and not sound_topology(guest)):
         return
+    if _mirrors_cores(guest, threads):
+        return
     cores = [[vcpu for vcpu in group if vcpu in under] for group in vcpu_groups(guest, threads)]
     if split := [vcpus for vcpus in cores if len({under[vcpu].id for vcpu in vcpus}) > 1]:
         first = split[0]
@@ -138,8 +140,15 @@ def siblings_mismatch(guest: Guest) -> Iterator[Fault]:
         )
 
 
+def _mirrors_cores(guest: Guest, threads: int) -> bool:
+    """The usual case, which is quick to tell: each guest core is on a host core of its own."""
+    under = list(map(guest.core_under.get, range(guest.domain.vcpus)))
+    firsts = under[::threads]
+    return all(under[thread::threads] == firsts for thread in range(1, threads)) and len(set(firsts)) == len(firsts)
+
+
 def _cpus(guest: Guest, vcpus: list[int]) -> str:
-    return named("CPU", frozenset().union(*(guest.domain.vcpu_affinity(vcpu) or () for vcpu in vcpus)))
+    return named("CPU", guest.cpus_under(vcpus))
 
 
 def _hidden_siblings(guest: Guest, cores: list[list[int]]) -> list[list[int]]:
@@ -147,10 +156,7 @@ def _hidden_siblings(guest: Guest, cores: list[list[int]]) -> list[list[int]]:
     by_host_core = defaultdict(list)
     for vcpus in filter(None, cores):
         by_host_core[guest.core_under[vcpus[0]].id].append(vcpus[0])
-    shared = (vcpus for vcpus in by_host_core.values() if len(vcpus) > 1)
-    return [
-        vcpus for vcpus in shared if len(frozenset().union(*(guest.domain.vcpu_affinity(v) or () for v in vcpus))) > 1
-    ]
+    return [vcpus for vcpus in by_host_core.values() if len(vcpus) > 1 and len(guest.cpus_under(vcpus)) > 1]
 
 
 @rule("l3-spans-host-l3s", "warning", "topology")
