@@ -12,7 +12,7 @@ from vmtune.virt.model import LabOptions
 
 
 def hold(state, uri=None):
-    options = LabOptions(accel="tcg", uri=uri, silence_seconds=4 if state == "impatient" else 40)
+    options = LabOptions(accel="tcg", uri=uri, silence_seconds=6 if state == "impatient" else 40)
     with open_lab(options) as lab, lab.boot(make_domain(), SMALL, paused=state == "paused") as guest:
         if state != "paused":
             guest.start([SH, "-c", "sleep 1000"])

@@ -112,10 +112,10 @@ def test_a_disk_is_read_only_and_a_workload_brings_its_files(lab, tmp_path):
 
 @pytest.mark.emulators(2)
 def test_guests_run_together_and_outlast_their_patience_while_vmtune_lives():
-    options = LabOptions(accel="tcg", silence_seconds=4)
+    options = LabOptions(accel="tcg", silence_seconds=8)
     with open_lab(options) as lab, lab.boot_all([(make_domain(), SMALL)] * 2) as guests:
         for number, guest in enumerate(guests):
-            guest.start([SH, "-c", f"sleep 5; echo {number}"])
+            guest.start([SH, "-c", f"sleep 9; echo {number}"])
         assert [guest.wait(PATIENCE).stdout for guest in guests] == ["0\n", "1\n"]
 
 

@@ -144,7 +144,7 @@ class Guest:
                     f"lost the connection to {self.connection.uri}: {error}", "Check the daemon and the network."
                 ) from error
             state = libvirt.VIR_DOMAIN_SHUTOFF
-        if state == libvirt.VIR_DOMAIN_PAUSED:
+        if state == libvirt.VIR_DOMAIN_PAUSED and not self._agent.closed:
             raise self._failure(f"was paused while {activity}, by someone else or by a fault in KVM")
         if self._agent.closed or state != libvirt.VIR_DOMAIN_RUNNING:
             self._console.wait_closed(_CHECK_SECONDS)
@@ -163,7 +163,9 @@ def paused_guest(
 ) -> Iterator[Guest]:
     """A transient domain under a fresh name and UUID, by which alone it is destroyed."""
     libvirt, uuid = libvirt_module(), uuid4()
-    xml = bootable_xml(prepared.domain, f"{NAME_PREFIX}-{uuid.hex[:8]}", str(uuid), kernel, initramfs)
+    xml = bootable_xml(
+        prepared.domain, f"{NAME_PREFIX}-{uuid.hex[:8]}", str(uuid), kernel, initramfs, _qemu_arguments(connection)
+    )
     flags = libvirt.VIR_DOMAIN_START_PAUSED | (0 if connection.embedded else libvirt.VIR_DOMAIN_START_AUTODESTROY)
     with ExitStack() as cleanup:
         cleanup.callback(_destroy, connection, str(uuid))  # first, as an interrupt can land just after the start
@@ -174,6 +176,11 @@ def paused_guest(
         except libvirt.libvirtError as error:
             raise start_failure(prepared.domain.source, str(error)) from error
         yield guest
+
+
+def _qemu_arguments(connection: Connection) -> tuple[str, ...]:
+    """libvirt has QEMU wait for it when the guest ends, and the embedded driver dies with vmtune."""
+    return ("-action", "shutdown=poweroff") if connection.embedded and connection.qemu_version >= (6,) else ()
 
 
 def _destroy(connection: Connection, uuid: str) -> None:

@@ -1,6 +1,7 @@
 """The one way from a domain to a lab guest. Only tuning is carried over, so nothing of the user's is touched."""
 
 import copy
+from collections.abc import Sequence
 from pathlib import Path
 
 from lxml import etree
@@ -18,6 +19,7 @@ from vmtune.virt.image.cmdline import command_line
 from vmtune.virt.model import LAB_ARCH, BootRequest, LabDomain
 
 NAME_PREFIX = "vmtune-lab"
+_QEMU = "http://libvirt.org/schemas/domain/qemu/1.0"
 _TUNING = (
     *("memoryBacking", "memtune", "numatune", "vcpu", "vcpus", "cputune", "cpu"),
     *("iothreads", "iothreadids", "defaultiothread", "features", "clock", "launchSecurity"),
@@ -45,12 +47,18 @@ def lab_domain(domain: Domain, request: BootRequest, lab: Circumstances) -> LabD
     return LabDomain(parse_domain(xml, domain.name or domain.source), tuple(draft.changes))
 
 
-def bootable_xml(domain: Domain, name: str, uuid: str, kernel: Path, initramfs: Path) -> str:
+def bootable_xml(
+    domain: Domain, name: str, uuid: str, kernel: Path, initramfs: Path, arguments: Sequence[str] = ()
+) -> str:
     root = copy.deepcopy(domain.root)
     root.findall("name")[0].text = name
     root.insert(1, add(root, "uuid", uuid))
     for tag, path in (("kernel", kernel), ("initrd", initramfs)):
         root.findall("os/cmdline")[0].addprevious(add(root, tag, path))
+    if arguments:
+        extra = etree.SubElement(root, f"{{{_QEMU}}}commandline", nsmap={"qemu": _QEMU})
+        for argument in arguments:
+            add(extra, f"{{{_QEMU}}}arg", value=argument)
     return etree.tostring(root, encoding="unicode")
 
 
