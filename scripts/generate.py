@@ -47,6 +47,7 @@ LIMITS = {
     "Benchmark cases in one run": "measure.specs.MAX_REQUESTS",
     "Sides": "measure.sides.MAX_SIDES",
     "Rounds": "measure.setup.MAX_ROUNDS",
+    "Values in a search space": "measure.tuning.space.MAX_CANDIDATES",
     "A results file": "measure.storage.MAX_RESULTS_BYTES",
     "A guest's console, of which the end is kept": "virt.guest.MAX_CONSOLE_BYTES",
     "One reply of a guest": "virt.guest.MAX_REPLY_BYTES",

@@ -27,12 +27,18 @@ MIXED = {"host": 1, "guest": {"triad": 0.99, "p99": 0.8, "rate": 1.1}}
 HOSTILE = "=cmd|' /C x'!A0 <script>alert(1)</script> [a](http://b) `c` *d* $x^{$ \"&amp;\" \x1b[31m\x07"
 
 
-def two_guests(side, alone, together):
-    def part(guest, run, value):
-        return make_series(side, [value, value * 1.002, value * 0.998], labels={"guest": guest, "of": 2, "run": run})
+def in_two_parts(side, alone, together):
+    """As compare stores two guests, and the host's run of the same work: each part, and the sum of the rates."""
 
-    parts = [part(guest, run, value) for guest in (1, 2) for run, value in (("alone", alone), ("together", together))]
-    return [make_series("host", [1000, 1002, 998]), *parts, make_series(side, [2 * together] * 3, summed=2)]
+    def scattered(value):
+        return [value, value * 1.002, value * 0.998]
+
+    parts = [
+        make_series(side, scattered(value), params={"threads": 1}, labels={"guest": guest, "of": 2, "run": run})
+        for guest in (1, 2)
+        for run, value in (("alone", alone), ("together", together))
+    ]
+    return [*parts, make_series(side, scattered(2 * together), params={"threads": 2}, summed=2)]
 
 
 EXPERIMENTS = {
@@ -54,7 +60,11 @@ EXPERIMENTS = {
             "2M": {"ablated": "guest", "same_as": "guest"},
         },
     },
-    "two-guests": {"speeds": {"host": 1, "pair": 1}, "metrics": [], "extra": two_guests("pair", 700, 450)},
+    "two-guests": {
+        "speeds": {"host": 1, "pair": 1},
+        "metrics": [],
+        "extra": in_two_parts("host", 700, 500) + in_two_parts("pair", 700, 450),
+    },
 }
 
 

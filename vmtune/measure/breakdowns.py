@@ -12,7 +12,7 @@ from vmtune.measure.comparison import (
     overall_speed,
     why_not_these_sides,
 )
-from vmtune.measure.results import Results, Series, pairs
+from vmtune.measure.results import Histogram, Results, Series, pairs
 from vmtune.measure.statistics import Ratio, typical
 from vmtune.measure.verdicts import Verdict, judge
 
@@ -63,22 +63,27 @@ def is_one_of_several(series: Series) -> bool:
     return "guest" in series.labels and "run" in series.labels
 
 
+def ran_alone(figure: Series | Histogram) -> bool:
+    """Whether the figure is from one of several guests while the others were off, which is only a yardstick."""
+    return figure.labels.get("run") == "alone"
+
+
 def together_against_alone(results: Results, tolerance: float) -> list[Comparison]:
     """Each guest of a side running beside the others, over the same guest running alone."""
 
     def place(series: Series) -> tuple[object, ...]:
         return series.side, family(series), pairs({**series.labels, "run": ""})
 
-    parts = [one for one in results.results if is_one_of_several(one)]
-    alone = {place(one): one for one in parts if one.labels["run"] == "alone"}
+    parts = [one for one in results.results if is_one_of_several(one) and results.sides[one.side].kind == "guest"]
+    alone = {place(one): one for one in parts if ran_alone(one)}
     matched = [(one, alone[place(one)]) for one in parts if one.labels["run"] == "together" and place(one) in alone]
     return compare_pairs(results, matched, tolerance)
 
 
 def slow_cpus(results: Results) -> list[SlowCpus]:
     """CPUs whose read rate falls short of the median CPU's by more than noise explains."""
-    rates = (series for series in results.results if series.metric == "iops" and series.labels.keys() == {"cpu"})
-    by_case = grouped(rates, lambda series: (series.side, family(series)))
+    rates = (series for series in results.results if series.metric == "iops" and "cpu" in series.labels)
+    by_case = grouped(rates, lambda series: (series.side, family(series), pairs({**series.labels, "cpu": ""})))
     found = []
     for per_cpu in by_case.values():
         medians = [median(rates) for rates in zip(*(series.samples for series in per_cpu), strict=False)]

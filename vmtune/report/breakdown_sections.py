@@ -5,19 +5,19 @@ from collections import Counter
 from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.measure.breakdowns import Ablation, rank_ablations, slow_cpus, together_against_alone
-from vmtune.measure.comparison import Comparison, family, overall_speed
+from vmtune.measure.comparison import Comparison, overall_speed
 from vmtune.measure.statistics import typical
 from vmtune.measure.verdicts import Verdict
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Bullets, Cell, Column, Paragraph, RowGroup, Section, plain_table, row, table
 from vmtune.report.metric_tables import RATIO_COLUMNS, figure_cell, ratio_cells
 from vmtune.report.wording import (
-    assignments,
     case_name,
     change_text,
     figure,
     full_name,
     interval_text,
+    labels_text,
     listed,
     percent,
     ratio_text,
@@ -75,29 +75,19 @@ def _ablation_row(assessment: Assessment, ablation: Ablation) -> tuple[Cell, ...
 
 
 def several_guests_section(assessment: Assessment) -> Section:
-    """Each guest alone and together, then their sum against the reference."""
+    """What each guest loses to its neighbours."""
+
+    def cells(one: Comparison) -> tuple[Cell, ...]:
+        name = f"{one.series.metric} {labels_text({**one.series.labels, 'run': ''})}"
+        figures = figure_cell(one.reference), figure_cell(one.series)
+        return row(with_unit(name, one.series.unit), *figures, *ratio_cells(one, assessment.tolerance))
+
     crowded = together_against_alone(assessment.results, assessment.tolerance)
-    sums = {(one.series.side, family(one.series)): one for one in assessment.comparisons if one.series.summed}
-    groups = []
-    for key, members in grouped(crowded, lambda one: (one.series.side, family(one.series))).items():
-        first = members[0].series
-        rows = [_guest_row(member, assessment.tolerance) for member in members]
-        if (total := sums.get(key)) and not total.series.labels:
-            name = f"sum, to {assessment.reference}'s {figure_cell(total.reference).text}"
-            rows.append(row(name, "", figure_cell(total.series), *ratio_cells(total, assessment.tolerance)))
-        metric = f"{case_name(first)} {with_unit(first.metric, first.unit)}"
-        groups.append(RowGroup(f"{assessment.label(first.side)}: {metric}", tuple(rows)))
-    columns = [Column("guest"), Column("alone", True), Column("together", True), *RATIO_COLUMNS]
-    note = Paragraph("A guest's ratio is its figure beside the others over its figure alone.", "muted")
-    return Section("Several guests", (table(columns, groups), note) if groups else ())
-
-
-def _guest_row(comparison: Comparison, tolerance: float) -> tuple[Cell, ...]:
-    labels = comparison.series.labels
-    others = assignments({key: value for key, value in labels.items() if key not in ("guest", "of", "run")})
-    among = f" of {labels['of']}" if "of" in labels else ""
-    figures = figure_cell(comparison.reference), figure_cell(comparison.series)
-    return row(f"guest {labels['guest']}{among} {others}".rstrip(), *figures, *ratio_cells(comparison, tolerance))
+    cases = grouped(crowded, lambda one: f"{assessment.label(one.series.side)}: {case_name(one.series)}")
+    groups = [RowGroup(title, tuple(map(cells, members))) for title, members in cases.items()]
+    columns = [Column("metric"), Column("alone", True), Column("together", True), *RATIO_COLUMNS]
+    note = "Each guest beside the others, over the same guest alone. The sums are among the results."
+    return Section("Several guests", (table(columns, groups), Paragraph(note, "muted")) if groups else ())
 
 
 def slow_cpus_section(assessment: Assessment) -> Section:
@@ -108,9 +98,12 @@ def slow_cpus_section(assessment: Assessment) -> Section:
         numbers = [cpu for cpu in cpus if isinstance(cpu, int)]
         which = format_ids(numbers) if numbers == cpus else listed([str(cpu) for cpu in cpus])
         slowest = min(typical(one.samples) for one in found.series)
+        where = " ".join(
+            filter(None, (case_name(first), labels_text({k: v for k, v in first.labels.items() if k != "cpu"})))
+        )
         subject = f"CPU {which} reads" if len(cpus) == 1 else f"CPUs {which} read up to"
         items.append(
-            f"{assessment.label(first.side)}, {case_name(first)}: {subject} "
+            f"{assessment.label(first.side)}, {where}: {subject} "
             f"{percent(1 - slowest / found.median)} below the median CPU's {figure(found.median)} IOPS."
         )
     advice = Paragraph("Look at the device's NUMA node, and at which CPUs take its queues' interrupts.", "muted")

@@ -22,6 +22,7 @@ from vmtune.report.wording import (
     percent,
     ratio_text,
     sentence,
+    split_labels,
     verdict_cell,
     with_unit,
 )
@@ -47,7 +48,8 @@ def shown_lines(assessment: Assessment) -> tuple[list[Line], int]:
     compared: dict[SeriesKey, dict[str, Comparison]] = defaultdict(dict)
     for comparison in assessment.comparisons:
         compared[comparison.series.key][comparison.series.side] = comparison
-    whole = (one for one in assessment.results.results if not is_one_of_several(one))
+    # One guest of several has its own section, and a line here only when it is set against something.
+    whole = (one for one in assessment.results.results if one.key in compared or not is_one_of_several(one))
     lines = [
         Line({one.side: one for one in series}, compared[key])
         for key, series in grouped(whole, lambda one: one.key).items()
@@ -98,12 +100,14 @@ def figure_cell(series: Series | None) -> Cell:
 
 def _name(line: Line) -> str:
     summed = max(series.summed for series in line.series.values())
-    name = with_unit(metric_name(line.first), line.first.unit)
+    name = with_unit(f"{line.first.metric} {split_labels(line.first.labels)[1]}".rstrip(), line.first.unit)
     return f"{name}, sum of {summed}" if summed else name
 
 
 def _by_case(lines: list[Line], cells: Callable[[Line], tuple[Cell, ...]]) -> list[RowGroup]:
-    cases = grouped(lines, lambda line: case_name(line.first))
+    cases = grouped(
+        lines, lambda line: ", ".join(filter(None, (case_name(line.first), split_labels(line.first.labels)[0])))
+    )
     return [RowGroup(title, tuple(map(cells, members))) for title, members in cases.items()]
 
 

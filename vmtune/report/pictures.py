@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from vmtune.common.grouping import grouped
-from vmtune.measure.breakdowns import is_one_of_several, slow_cpus
+from vmtune.measure.breakdowns import ran_alone, slow_cpus
 from vmtune.measure.comparison import Comparison, ranks_speed
 from vmtune.measure.results import Series, Value
 from vmtune.measure.statistics import Interval, typical
@@ -18,7 +18,7 @@ from vmtune.report.charts.intervals import Mark, interval_chart
 from vmtune.report.core_map import core_map, is_pinned
 from vmtune.report.document import Gallery, Paragraph, Picture, Section
 from vmtune.report.metric_tables import shown_lines
-from vmtune.report.wording import assignments, case_name, full_name, limit_text, listed
+from vmtune.report.wording import case_name, full_name, labels_text, limit_text, listed
 
 MOST_PICTURES = 16
 MOST_RATIOS = 36
@@ -93,7 +93,7 @@ def placement_section(assessment: Assessment) -> Section:
 
 def chart_sections(assessment: Assessment) -> list[Section]:
     sides = _charted_sides(assessment)
-    series = [one for one in assessment.results.results if one.side in sides and not is_one_of_several(one)]
+    series = [one for one in assessment.results.results if one.side in sides and not ran_alone(one)]
     legend = tuple(map(assessment.label, sides))
     slow = [one for found in slow_cpus(assessment.results) for one in found.series]
     return [
@@ -114,9 +114,7 @@ def _section(title: str, drawings: Sequence[Drawing], legend: tuple[str, ...] = 
 
 def _tails(assessment: Assessment, sides: Sequence[str]) -> Iterator[Drawing]:
     """Histograms of one case are added up over CPUs and subscribers."""
-    histograms = (
-        one for one in assessment.results.histograms if one.side in sides and one.labels.get("run") != "alone"
-    )
+    histograms = (one for one in assessment.results.histograms if one.side in sides and not ran_alone(one))
     for (case, name, unit), members in grouped(histograms, lambda one: (case_name(one), one.name, one.unit)).items():
         counts: dict[int, Counter[float]] = defaultdict(Counter)
         for histogram in members:
@@ -161,7 +159,7 @@ def _matrices(
 def _sweeps(series: Sequence[Series], sides: Sequence[str]) -> Iterator[Drawing]:
     keys = dict.fromkeys(key for one in series for key in (*one.params, *one.labels))
     for key in keys:
-        if not key.endswith(("cpu", "node")):
+        if not key.endswith(("cpu", "node")) and key not in ("guest", "of"):
             for caption, members in _varying(series, (key,)).items():
                 if len({place for place, _ in members}) >= LEAST_SWEEP_POINTS:
                     yield f"{caption}, by {key}", partial(sweep_chart, _points(members, sides), key)
@@ -189,5 +187,5 @@ def _varying(series: Sequence[Series], keys: Sequence[str]) -> dict[str, list[tu
         given: dict[str, Value] = {**one.params, **one.labels}
         place = tuple(value for key in keys if not isinstance(value := given.pop(key, ""), str | bool))
         if len(place) == len(keys) and ranks_speed(one):
-            groups[f"{one.bench} {assignments(given)}".rstrip() + f": {one.metric}"].append((place, one))
+            groups[f"{one.bench} {labels_text(given)}".rstrip() + f": {one.metric}"].append((place, one))
     return groups

@@ -10,6 +10,7 @@ from vmtune.measure.verdicts import Verdict
 from vmtune.report.document import Cell, Tone
 
 _WIDEST_INTERVAL = 1000  # past this factor from end to end, the digits say nothing
+_PART_LABELS = {"guest", "of", "run"}
 
 EXECUTIONS: dict[Execution, str] = {
     "bare-metal": "bare metal",
@@ -111,8 +112,20 @@ def side_label(results: Results, name: str) -> str:
 
 
 def metric_name(series: Series) -> str:
-    """`triad`, or `iops cpu=3`."""
-    return f"{series.metric} {assignments(series.labels)}".rstrip()
+    """`triad`, `iops cpu=3`, or `p99 guest 1 of 2 alone`."""
+    return " ".join(filter(None, (series.metric, labels_text(series.labels))))
+
+
+def labels_text(labels: Mapping[str, Value]) -> str:
+    return " ".join(filter(None, split_labels(labels)))
+
+
+def split_labels(labels: Mapping[str, Value]) -> tuple[str, str]:
+    """Which of several guests a figure is from, if any; and its other labels."""
+    if not labels.keys() >= _PART_LABELS:
+        return "", assignments(labels)
+    others = {key: value for key, value in labels.items() if key not in _PART_LABELS}
+    return f"guest {labels['guest']} of {labels['of']} {labels['run']}".rstrip(), assignments(others)
 
 
 def with_unit(name: str, unit: str) -> str:

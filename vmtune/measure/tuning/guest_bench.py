@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from vmtune.common.grouping import grouped
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError, RunFailure, VmtuneError
-from vmtune.measure.breakdowns import is_one_of_several
+from vmtune.measure.breakdowns import ran_alone
 from vmtune.measure.comparison import (
     answers_to,
     family,
@@ -104,7 +104,7 @@ class GuestBench:
             one
             for one in results.of_side(name)
             if is_judgeable(one)
-            and not is_one_of_several(one)
+            and not ran_alone(one)
             and (not self._goals or any(answers_to(one, goal) for goal in self._goals))
         ]
 
