@@ -23,14 +23,17 @@ _MITIGATION = re.compile(
 
 
 def host_arguments(tree: FileTree) -> tuple[str, ...]:
-    """Arguments that give a guest this host's transparent huge pages, NUMA balancing and mitigations."""
-    arguments = []
-    if chosen := re.search(r"\[(\w+)\]", tree.read("sys/kernel/mm/transparent_hugepage/enabled") or ""):
-        arguments.append(f"transparent_hugepage={chosen[1]}")
-    if (balancing := tree.read_int("proc/sys/kernel/numa_balancing")) is not None:
+    chosen = re.search(r"\[(\w+)\]", tree.read("sys/kernel/mm/transparent_hugepage/enabled") or "")
+    balancing = tree.read_int("proc/sys/kernel/numa_balancing")
+    return inherited_arguments(chosen[1] if chosen else None, balancing, tree.read("proc/cmdline") or "")
+
+
+def inherited_arguments(thp: str | None, balancing: int | None, cmdline: str) -> tuple[str, ...]:
+    """Arguments that give a guest a host's transparent huge pages, NUMA balancing and mitigations."""
+    arguments = [f"transparent_hugepage={thp}"] if thp else []
+    if balancing is not None:
         arguments.append(f"numa_balancing={'enable' if balancing else 'disable'}")
-    words = (tree.read("proc/cmdline") or "").partition(" -- ")[0].split()
-    return (*arguments, *filter(_MITIGATION.fullmatch, words))
+    return (*arguments, *filter(_MITIGATION.fullmatch, cmdline.partition(" -- ")[0].split()))
 
 
 def command_line(request: BootRequest, inherited: Sequence[str], cells: int, emulated: bool) -> str:
