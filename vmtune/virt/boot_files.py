@@ -65,6 +65,7 @@ def _pool(connection: Connection) -> Iterator[Place]:
     target = E.target(E.path(f"{_SESSION_FOLDER if session else _SYSTEM_FOLDER}/{name}"), E.permissions(E.mode("0711")))
     xml = tostring(E.pool(E.name(name), E.uuid(_pool_uuid(name)), target, type="dir"), encoding="unicode")
     _pools_in_use.add(name)
+    pool = None
     try:
         with libvirt_errors(f"cannot make a storage pool for the guest's kernel on {connection.uri}", _HINT):
             _clear_abandoned_pools(connection)
@@ -75,7 +76,7 @@ def _pool(connection: Connection) -> Iterator[Place]:
         try:
             _remove_pool(connection.handle.storagePoolLookupByName(name))
         except libvirt.libvirtError as error:
-            if error.get_error_code() != libvirt.VIR_ERR_NO_STORAGE_POOL:
+            if pool is not None and error.get_error_code() != libvirt.VIR_ERR_NO_STORAGE_POOL:
                 log.warning("the storage pool %s is left on %s; the next run will remove it", name, connection.uri)
 
 
