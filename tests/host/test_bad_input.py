@@ -86,6 +86,7 @@ def test_translated_lscpu(header, yes):
         (TEXTS["capabilities"].replace("siblings='0,12'", "siblings='0-999'"), "threads to a core"),
         ('{"cpus": [' + "{}," * 200_000, "longer than any host"),
         (gzip.compress(tarfile.TarInfo("a").tobuf() * 1000) * 301, "limit of 300000 entries"),
+        (TEXTS["snapshot_json"].replace('"core": 1,', '"core": 99,'), "not one of that core's CPUs"),
         (b"PK\x03\x04", "zip archive"),
         (gzip.compress(b"not a tar" * 100), "not a tar archive"),
     ],

@@ -33,6 +33,8 @@ def _references(host: Host) -> Iterator[str]:
     for cpu in host.cpus:
         if cpu.node is not None and cpu.node not in host.node_by_id:
             yield f"puts CPU {cpu.id} on node {cpu.node}, which it does not list"
+        if cpu.core not in host.core_of[cpu.id].cpus:
+            yield f"names the core of CPU {cpu.id} {cpu.core}, which is not one of that core's CPUs"
         if cpu.socket != host.core_of[cpu.id].socket:
             yield f"puts the threads of CPU {cpu.id}'s core on different sockets"
     for device in host.devices or ():

@@ -86,9 +86,9 @@ def windows_sockets(guest: Guest) -> Iterator[Fault]:
     sockets = domain.topology.sockets if domain.topology else domain.vcpus
     if sockets <= _CLIENT_SOCKETS or not _is_windows(guest):
         return
-    name = domain.os_id or domain.name
+    # Sockets that mirror the host's have no better form, and a libosinfo id often only stands for "Windows".
     mirrors_host = sockets <= len({core.socket for core in guest.core_under.values()})
-    if not _SERVER.search(name) and (_CLIENT.search(name) or not mirrors_host):
+    if not _SERVER.search(f"{domain.os_id} {domain.name}") and (_CLIENT.search(domain.name) or not mirrors_host):
         used = _CLIENT_SOCKETS * domain.vcpus // sockets
         yield guest.fault(
             domain.line("cpu/topology", "cpu", "vcpu"),
