@@ -157,7 +157,9 @@ def test_ablation_turns_off_each_setting_that_makes_a_difference_here():
     assert {other.side.ablated for other in others} == {"guest"}
     run = [guest, *(other for other in others if not other.same_as)]
     assert len({entrant.prepared[0].domain.xml for entrant in run}) == len(run) > 3
-    assert {other.name: other.same_as for other in others}["no-realtime"] == "guest"
+    twins = {other.name: other.same_as for other in others}
+    assert twins["default-cpu"] == "guest", "emulation sets the CPU model itself"
+    assert "no-realtime" not in twins, "the profile does not turn that on"
     assert {other.cpus for other in others} == {guest.cpus}
 
 

@@ -1,18 +1,22 @@
 """Continues an interrupted experiment, but only one that would measure the same as before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
 from vmtune.errors import InputError
 from vmtune.measure.conditions import DRIFT_WARNING
+from vmtune.measure.lineup import Entrant
 from vmtune.measure.results import Results, Side
+from vmtune.measure.saved_sides import case_text
+from vmtune.measure.tally import recorded_arguments
 
 
-def continued(fresh: Results, earlier: Results) -> Results:
+def continued(fresh: Results, earlier: Results, entrants: Sequence[Entrant]) -> Results:
     """`fresh`, which has no rounds and no saved sides yet, with the rounds of `earlier`."""
     measured = {name: side for name, side in earlier.sides.items() if not side.source}
-    if change := next(_changes(fresh.sides, measured), None):
+    if change := next(chain(_changes(fresh.sides, measured), _changed_work(entrants, earlier)), None):
         raise InputError(
             f"cannot resume, since {change}",
             "Put that back as it was, or start afresh. vmtune report shows the rounds that are done.",
@@ -39,6 +43,15 @@ def _changes(now: dict[str, Side], before: dict[str, Side]) -> Iterator[str]:
             if old.get(what) != value:
                 shown = isinstance(value, str) and len(value) < 60
                 yield f"{name}'s {what} has changed" + (f" from {old.get(what)} to {value}" if shown else "")
+
+
+def _changed_work(entrants: Sequence[Entrant], earlier: Results) -> Iterator[str]:
+    """A suite's file or the user's program may have been edited meanwhile."""
+    for entrant in entrants:
+        now = {case_text(case.bench, case.params): recorded_arguments(case) for case in entrant.schedule.cases()}
+        plain = (series for series in earlier.of_side(entrant.name) if not series.summed)
+        before = {case_text(series.bench, series.params): series.arguments for series in plain}
+        yield from (f"{name} is not the work that it was" for name in now | before if now.get(name) != before.get(name))
 
 
 def _identity(side: Side) -> dict[str, object]:

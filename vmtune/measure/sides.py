@@ -14,7 +14,7 @@ from vmtune.errors import InputError
 from vmtune.measure.bundle_output import is_bundle_output
 from vmtune.measure.results import Results
 from vmtune.measure.storage import MAX_RESULTS_BYTES, parse_results
-from vmtune.plan.loading import load_profile, profile_names
+from vmtune.plan.loading import load_profile, profile_names, with_overrides
 from vmtune.plan.profile import Profile
 from vmtune.plan.variants import ablations, load_variant, variant_names
 
@@ -82,7 +82,7 @@ def read_sides(
         for side in _read_side(word, profile, overrides or {}):
             sides.append(replace(side, repeat=True) if isinstance(side, GuestSide) and word in names[:index] else side)
     if ablate:
-        taken = {variant.name: variant for variant in ablations()}
+        taken = {each.name: each for each in ablations() if with_overrides(profile, each.overrides) != profile}
         sides = [side for side in sides if not (isinstance(side, ProfileSide) and side.name in taken)]
         sides += [ProfileSide(name, profile, each.overrides, each.description, "guest") for name, each in taken.items()]
     return numbered(sides)

@@ -109,7 +109,7 @@ class Testbed:
                 lambda so_far: with_saved(so_far, saved, order),
                 observer or Observer(),
             )
-            return experiment.run(continued(results, resume) if resume else results)
+            return experiment.run(continued(results, resume, running) if resume else results)
 
     def _line_up(
         self, sides: Sequence[HostSide | GuestSide], lab: Lab | None, station: Station | None

@@ -1,5 +1,6 @@
 """The user's own workload, and the figures taken from its output."""
 
+import hashlib
 import math
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
@@ -53,6 +55,11 @@ class UserCommand:
     timeout: float
     environment: dict[str, str]
     """All that it gets on any side, apart from HOME."""
+
+    @cached_property
+    def sha256(self) -> str:
+        with open(self.argv[0], "rb") as program:
+            return hashlib.file_digest(program, "sha256").hexdigest()
 
     @property
     def payload(self) -> Payload:
@@ -101,7 +108,7 @@ def command_case(command: UserCommand, cpus: tuple[int, ...]) -> CommandCase:
     return CommandCase(
         bench="cmd",
         params={"command": command.text, "cpus": len(cpus)},
-        arguments={"cpus": Cpus(cpus)},
+        arguments={"cpus": Cpus(cpus), "program": command.sha256[:12]},
         memory_kib=max(GIB, MEMORY_PER_CPU_KIB * len(cpus)),
         seconds=0,
         command=command,

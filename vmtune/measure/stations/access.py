@@ -33,7 +33,7 @@ class Access:
         if self.remote and not (host_side or self._setup.ssh):
             return None
         if host_side and isinstance(self.station, SshStation) and self._setup.command:
-            self.station.require_same(self._setup.command.argv[0])
+            self.station.require_same(self._setup.command.argv[0], self._setup.command.sha256)
         return self.station
 
 

@@ -1,6 +1,5 @@
 """Another machine as a station, over SSH. It needs a POSIX shell there, and no vmtune."""
 
-import hashlib
 import io
 import shlex
 import shutil
@@ -85,12 +84,10 @@ class SshStation:
     def disk(self, disk: Disk) -> str:
         return str(disk.path) if disk.path else self._upload(self._local.disk(disk))
 
-    def require_same(self, program: str) -> None:
+    def require_same(self, program: str, sha256: str) -> None:
         """Guests get this machine's copy of a program, so the host must have the same bytes."""
-        with open(program, "rb") as file:
-            wanted = hashlib.file_digest(file, "sha256").hexdigest()
         script = f"sha256sum < {shlex.quote(program)} || true"
-        if wanted not in shell_output(self, script, f"reading {program} on {self._ssh[-1]}"):
+        if sha256 not in shell_output(self, script, f"reading {program} on {self._ssh[-1]}"):
             raise InputError(
                 f"{program} on {self._ssh[-1]} is missing, or differs from the one here that the guests get",
                 "Copy it and the --include paths to the same places there.",
