@@ -51,11 +51,12 @@ def measured_sides(results: Results) -> list[str]:
 
 
 def principal_side(results: Results) -> str | None:
-    """The side that an experiment is about: the tuned guest, or else the last side named."""
+    """The side that an experiment is about: the tuned guest, or else the last side that can be judged."""
     others = [name for name in measured_sides(results)[1:] if not results.sides[name].ablated]
     if "guest" in others:
         return "guest"
-    return others[-1] if others else None
+    judged = [name for name in others if not results.sides[name].no_verdict]
+    return (judged or others)[-1] if others else None
 
 
 def compare_results(results: Results, tolerance: float = DEFAULT_TOLERANCE) -> list[Comparison]:

@@ -112,7 +112,7 @@ class GuestBench:
         side, start = results.sides[name], results.sides[candidate_name(START)]
         if side.misplaced and not start.misplaced:
             return f"misplaced: {side.misplaced[0]}"
-        if departures := [one for one in side.departures if one not in start.departures]:
+        if departures := [one for one in side.departures if _gist(one) not in map(_gist, start.departures)]:
             return f"departs from its profile: {departures[0]}"
         if side.same_as:
             return f"the same guest as {side.same_as} here"
@@ -139,7 +139,7 @@ class GuestBench:
         self.results = Results(
             sides=dict(sorted(sides.items(), key=lambda item: (item[1].no_verdict == SCREENING, "=" in item[0]))),
             results=tuple(series.values()),
-            warnings=_one_of_each((*self.results.warnings, *new.warnings)),
+            warnings=tuple({_gist(text): text for text in (*self.results.warnings, *new.warnings)}.values()),
             no_verdict=new.no_verdict,
             started=self.results.started or new.started,
             specs=new.specs,
@@ -147,9 +147,9 @@ class GuestBench:
         self._on_round(self.results)
 
 
-def _one_of_each(warnings: Sequence[str]) -> tuple[str, ...]:
-    """Every round may warn of the same thing with other numbers."""
-    return tuple({re.sub(r"[0-9]+", "", text): text for text in warnings}.values())
+def _gist(message: str) -> str:
+    """Rounds and candidates may say the same thing with other numbers."""
+    return re.sub(r"[0-9][0-9,-]*", "", message)
 
 
 def _metrics(series: Sequence[Series]) -> list[tuple[str, str]]:
