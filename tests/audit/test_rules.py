@@ -105,6 +105,15 @@ def test_archive_reads_like_its_folder(vmtune, golden):
     golden("findings.txt", text)
 
 
+def test_sosreport_shows_its_processes_through_a_link(vmtune):
+    folder = capture({"sos_commands/process/ps_auxwww": "root 77 0.0 0.0 1 1 ? S 10:00 0:00 /usr/bin/numad"})
+    (folder / "ps").symlink_to("sos_commands/process/ps_auxwww")
+    with tarfile.open("sosreport.tar", "w") as archive:
+        archive.add(folder)
+    findings = audit(vmtune, GUESTS["dedicated"](), "--host", "sosreport.tar")["findings"]
+    assert [found["id"] for found in findings] == ["numad-running"]
+
+
 def test_description_without_settings_lists_rules_as_not_checked(vmtune):
     result = audit(vmtune, "--profile", "one-large-vm", "--host", "example:epyc-2s")
     assert "hugepages-short" in {found["id"] for found in result["findings"]}
