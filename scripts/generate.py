@@ -48,6 +48,7 @@ LIMITS = {
     "Sides": "measure.sides.MAX_SIDES",
     "Rounds": "measure.setup.MAX_ROUNDS",
     "Values in a search space": "measure.tuning.space.MAX_CANDIDATES",
+    "What one run of --cmd prints on the host": "measure.stations.processes.MAX_OUTPUT_BYTES",
     "A results file": "measure.storage.MAX_RESULTS_BYTES",
     "A guest's console, of which the end is kept": "virt.guest.MAX_CONSOLE_BYTES",
     "One reply of a guest": "virt.guest.MAX_REPLY_BYTES",

@@ -79,6 +79,7 @@ class Lineup:
     host: Host
     work: Sequence[Work]
     lab: Lab | None
+    inherited_args: tuple[str, ...] = ()
 
     def entrants(self, sides: Sequence[HostSide | GuestSide]) -> list[Entrant]:
         """In the order of `sides`, without the ablations that this host cannot run."""
@@ -104,7 +105,7 @@ class Lineup:
         taken: Counter[int] = Counter()
         seats, machines = [], []
         for domain, meant, kernel_args in self._domains(side):
-            request = BootRequest(kernel_args=(*kernel_args, *self.setup.guest_args))
+            request = BootRequest(kernel_args=(*self.inherited_args, *kernel_args, *self.setup.guest_args))
             real = self.lab.prepare(domain, request).domain
             seats.append(Seat(domain, seat_guest(self.host, real, meant, taken), request))
             machines.append(self._machine(seats[-1].cpus, int(real.memory_kib * GUEST_MEMORY_SHARE)))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from vmtune.common.text import printable
 from vmtune.measure.results import Execution
+from vmtune.virt.image.cmdline import inherited_arguments
 
 _CPU = "/sys/devices/system/cpu"
 _CLOCK = "/sys/devices/system/clocksource/clocksource0"
@@ -69,6 +70,13 @@ class MachineFacts:
     """Those that a program runs under, by the names that a lab guest reports."""
     host_settings: dict[str, str] = field(default_factory=dict)
     """Those, and what else bears on guests."""
+
+    @property
+    def guest_arguments(self) -> tuple[str, ...]:
+        """Kernel arguments that give a guest these settings."""
+        balancing = self.settings.get("numa_balancing", "")
+        number = int(balancing) if balancing.isdecimal() else None
+        return inherited_arguments(self.settings.get("thp"), number, self.settings.get("cmdline", ""))
 
 
 def read_facts(lines: Iterable[str]) -> MachineFacts:

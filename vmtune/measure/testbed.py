@@ -117,7 +117,8 @@ class Testbed:
         host, hostname = self.host, lab.info.hostname if lab else None
         facts = facts_of(station, hostname) if station else MachineFacts(hostname=hostname or "")
         work: list[Work] = [*self._selection.requests, *([self.setup.command] if self.setup.command else [])]
-        entrants = Lineup(self.setup, host, work, lab).entrants(sides)
+        inherited = facts.guest_arguments if self._access.remote else ()  # the lab can read only this machine's
+        entrants = Lineup(self.setup, host, work, lab, inherited).entrants(sides)
         check_work(entrants)
         return host, facts, entrants
 
