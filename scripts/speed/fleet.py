@@ -37,7 +37,7 @@ def write_hosts(folder: Path) -> dict[str, str]:
         Histogram(side=side, bench="pubsub", params={}, name="latency", unit="ns", buckets=buckets)
         for side in ("host", "guest")
     )
-    return write_fleet(folder, HOSTS, kinds, range(5, HOSTS, 83), metrics, histograms=histograms)
+    return dict(write_fleet(folder, HOSTS, kinds, range(5, HOSTS, 83), metrics, histograms=histograms))
 
 
 def timed_report(folder: Path, output: Path) -> tuple[float, int]:
