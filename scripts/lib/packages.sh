@@ -95,10 +95,15 @@ refresh_apt() {
     APT_IS_FRESH=yes
 }
 
+apt_offers() { apt-cache show "$1" 2>/dev/null | grep '^Package:' >/dev/null; }
+
 # libvirt's and QEMU's packages depend on their siblings' exact version, so ask for the installed one.
 apt_names() {
     local name sibling version
     for name in "$@"; do
+        case $name in
+        */*) if apt_offers "${name%/*}"; then name=${name%/*}; else name=${name#*/}; fi ;;
+        esac
         case $name in
         libvirt*) sibling=libvirt0 ;;
         qemu*) sibling=qemu-system-common ;;
@@ -106,7 +111,7 @@ apt_names() {
         esac
         version=$([ -z "$sibling" ] || dpkg-query -W -f '${db:Status-Status} ${Version}\n' "$sibling" 2>/dev/null) || true
         version=$(sed -n 's/^installed //p;q' <<<"$version")
-        if [ -n "$version" ] && apt-cache show "$name=$version" 2>/dev/null | grep '^Package:' >/dev/null; then
+        if [ -n "$version" ] && apt_offers "$name=$version"; then
             name=$name=$version
         fi
         echo "$name"

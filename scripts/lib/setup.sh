@@ -20,6 +20,7 @@ install_missing_packages() {
 has_qemu_account() { [ "$(id -u)" != 0 ] || [ "$(package_manager)" != apt ] || getent passwd libvirt-qemu >/dev/null; }
 
 add_qemu_account() {
+    ! has_qemu_account || return 0 # from Debian 13 on, the driver's package has just made it
     PATH=$PATH:/usr/sbin useradd --system --user-group --no-create-home --home-dir /var/lib/libvirt \
         --shell /usr/sbin/nologin libvirt-qemu
 }

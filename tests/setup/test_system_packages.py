@@ -68,6 +68,16 @@ def machine(tmp_path):
     return path_with
 
 
+@pytest.mark.parametrize("names", ["libvirt-dev/libvirt-old", "libvirt-new/libvirt-dev"])
+def test_apt_takes_the_name_that_this_release_has(apt, names):
+    assert shell(f"install_packages {names}", **apt("9.0-1")).stderr.endswith(" libvirt-dev=9.0-1\n")
+
+
+def test_an_account_that_a_package_has_just_made_is_left_alone():
+    done = shell("has_qemu_account() { true; }; useradd() { echo made; }; add_qemu_account")
+    assert (done.returncode, done.stdout) == (0, "")
+
+
 def test_apt_takes_the_headers_of_the_installed_libvirt(apt):
     done = shell("install_packages libvirt-dev", **apt("9.0-1", "9.0-2"))
     assert done.stderr.endswith(" libvirt-dev=9.0-1\n")
