@@ -1,0 +1,195 @@
+"""Input at the stated limits, given to the real command: past them it is refused cheaply, and within them it ends."""
+
+import gzip
+import json
+import os
+import resource
+import subprocess
+import sys
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from tests.lint.domains import domain_xml
+from tests.support.commands import VMTUNE
+from tests.support.hosts import make_host
+from tests.support.results import make_results, make_series
+from vmtune.common.limits import MAX_CPUS, MAX_FILE_BYTES, MAX_GUESTS, MAX_XML_DEPTH, MAX_XML_TAGS
+from vmtune.host import archive
+from vmtune.measure.storage import MAX_RESULTS_BYTES
+from vmtune.plan.loading import MAX_EXTENDS, MAX_PROFILE_BYTES
+from vmtune.virt.kernel import MAX_KERNEL_BYTES
+
+PAST = (1.0, 200)
+WITHIN = (15.0, 1000)
+"""CPU seconds and MB."""
+
+_HOST = "host --host input"
+_LINT = "lint input --host example:epyc-2s"
+_RETUNE = "retune input --host example:epyc-2s"
+_GEN = "gen --host example:epyc-2s"
+_PROFILE = f"{_GEN} --profile ./input"
+_BUNDLE = "bench --bundle bundle"
+_FILL = MAX_FILE_BYTES - 4096
+# A small process starts the command, because a child's peak memory is never below its parent's size.
+_STOPWATCH = """import os, sys
+_, status, used = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print([os.waitstatus_to_exitcode(status), used.ru_utime + used.ru_stime, used.ru_maxrss], file=open("cost", "w"))"""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """`content` goes into a file named input. A number stands for that many zero bytes."""
+
+    name: str
+    command: str
+    content: Callable[[], str | bytes | int] = str
+
+
+@dataclass(frozen=True)
+class Cost:
+    status: int
+    seconds: float
+    megabytes: float
+    message: str
+
+
+def measure(probe: Probe) -> Cost:
+    content = probe.content()
+    with open("input", "wb") as file:
+        if isinstance(content, int):
+            file.truncate(content)
+        else:
+            file.write(content.encode() if isinstance(content, str) else content)
+    timed = [sys.executable, "-S", "-c", _STOPWATCH, *VMTUNE, *probe.command.split()]
+    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, preexec_fn=_confine, check=False)
+    status, seconds, kib = json.loads(Path("cost").read_text())
+    errors = [line for line in os.fsdecode(done.stderr).splitlines() if line.lower().startswith("error")]
+    return Cost(status, seconds, kib / 1000, errors[0] if errors else "")
+
+
+def _confine() -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (int(WITHIN[0]) + 1,) * 2)
+    resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2)
+
+
+def _tar(members: Iterable[tuple[str, int]], ending: bytes = bytes(1024)) -> bytes:
+    """Files of zeros. gzip members may follow one another, so no large one is ever held."""
+    megabyte, parts, headers = gzip.compress(bytes(2**20)), [], []
+    for name, mebibytes in members:
+        member = tarfile.TarInfo(name)
+        member.size = mebibytes * 2**20
+        headers.append(member.tobuf(tarfile.GNU_FORMAT))
+        if mebibytes:
+            parts += [gzip.compress(b"".join(headers)), megabyte * mebibytes]
+            headers.clear()
+    return b"".join(parts) + gzip.compress(b"".join(headers) + ending, 1)
+
+
+def _lscpu(cpus: int) -> str:
+    rows = (f"{cpu},{cpu // 2},{cpu // 512},{cpu // 512}\n" for cpu in range(cpus))
+    return "# CPU,Core,Socket,Node\n" + "".join(rows)
+
+
+def _pins(count: int, cpuset: Callable[[int], str]) -> str:
+    return domain_xml(pins="".join(f"<vcpupin vcpu='{n}' cpuset='{cpuset(n)}'/>" for n in range(count)))
+
+
+def _entities() -> str:
+    levels = "".join(f"<!ENTITY e{n + 1} '{f'&e{n};' * 10}'>" for n in range(9))
+    return f"<!DOCTYPE domain [<!ENTITY e0 'x'>{levels}]><domain><name>&e9;</name></domain>"
+
+
+def _extends_chain() -> str:
+    for number in range(MAX_EXTENDS + 2):
+        Path(f"{number}.toml").write_text(f'extends = "{number + 1}.toml"')
+    return 'extends = "0.toml"'
+
+
+def _suite_tree() -> str:
+    for number in range(14):
+        Path(f"{number}.toml").write_text(f"benchmarks = {json.dumps([f'{number + 1}.toml'] * 10)}")
+    Path("14.toml").write_text('benchmarks = ["jitter"]')
+    return 'benchmarks = ["0.toml"]'
+
+
+def _results(sides: int = 2, rounds: int = 10, series: int = 0) -> bytes:
+    names = [f"side-{number}" for number in range(sides)]
+    more = [make_series(side, (1.0, 1.1, 1.2), params={"size": n}) for side in names for n in range(series)]
+    return msgspec.json.encode(make_results(dict.fromkeys(names, 1), rounds=rounds, extra=more))
+
+
+def _large_host() -> bytes:
+    return msgspec.json.encode(make_host(sockets=16, l3s_per_node=16, cores_per_l3=16, node_gib=4096))
+
+
+def past_the_limits() -> Iterator[Probe]:
+    for command in (_HOST, _LINT, _PROFILE, "report input", f"{_BUNDLE} ./input", f"{_GEN} --domcaps input"):
+        yield Probe(f"8 GiB for {command.split()[0]}", command, lambda: 8 * 2**30)
+    yield Probe("endless domain", "lint /dev/zero --host example:laptop")
+    yield Probe("endless results", "report /dev/zero")
+    yield Probe(
+        "kernel size", "compare --accel tcg --quick --share-cores --kernel input", lambda: MAX_KERNEL_BYTES + 1
+    )
+    yield Probe("XML depth", _LINT, lambda: "<domain>" * 100_000)
+    yield Probe("XML tags", _LINT, lambda: f"<domain>{'<a/>' * MAX_XML_TAGS}</domain>")
+    yield Probe("XML attributes", _LINT, lambda: "<domain " + "".join(f"a{n}='' " for n in range(10**6)) + "/>")
+    yield Probe("XML entities", _LINT, _entities)
+    yield Probe("JSON depth", "report input", lambda: '{"x":' + "[" * 10**7)
+    yield Probe("TOML depth", _PROFILE, lambda: "a = " + "[" * 500_000)
+    yield Probe("TOML dotted key", _PROFILE, lambda: "a." * 500_000 + "a = 1")
+    yield Probe("archive ratio", _HOST, lambda: _tar([("log", 3000)]))
+    yield Probe("archive size", _HOST, lambda: _tar([("log", 5000)]))
+    yield Probe("archive entries", _HOST, lambda: _tar([("sys/a", 0)] * (archive.MAX_ENTRIES + 1)))
+    yield Probe("CPUs", _HOST, lambda: _lscpu(MAX_CPUS + 1))
+    yield Probe("CPU range", f"{_GEN} --cpus 0-4000000000")
+    yield Probe("CPUs in sets", _LINT, lambda: _pins(16000, lambda n: f"{n % 8000}-16383"))
+    yield Probe("vCPUs", f"{_GEN} --vcpus 4000000000")
+    yield Probe("memory", f"{_GEN} --memory 99999999999999T")
+    yield Probe("guests", f"{_GEN} --count {MAX_GUESTS + 1}")
+    yield Probe("[[guests]] tables", _PROFILE, lambda: "[[guests]]\n" * (MAX_PROFILE_BYTES // 12))
+    yield Probe("extends", _PROFILE, _extends_chain)
+    yield Probe(
+        "sweep",
+        f"{_BUNDLE} pubsub:size={','.join(map(str, range(64, 300)))},work={'1,' * 200}1,2,3"
+        f",warmup={','.join(map(str, range(100)))}",
+    )
+    yield Probe("suites in suites", f"{_BUNDLE} ./input", _suite_tree)
+    yield Probe("sides", "compare" + " host" * 101)
+    yield Probe("sides in results", "report input", lambda: _results(sides=3000))
+    yield Probe("rounds", "bench --rounds 10001")
+    yield Probe("results size", "report input", lambda: MAX_RESULTS_BYTES + 1)
+
+
+def within_the_limits() -> Iterator[Probe]:
+    for letter in " \n<{$0,\r\x1b":
+        for command in (_HOST, _LINT, "report input"):
+            yield Probe(f"16 MiB of {letter!r} for {command.split()[0]}", command, lambda letter=letter: letter * _FILL)
+    yield Probe("16 MiB of braces", _HOST, lambda: "{" + "}\n" * 300_000 + " " * 10**7 + ",")
+    yield Probe("XML depth", _RETUNE, lambda: domain_xml(features="<a>" * 250 + "</a>" * 250))
+    yield Probe("XML tags", _LINT, lambda: domain_xml(devices="<disk/>" * (MAX_XML_TAGS - 200)))
+    yield Probe("XML tags, retuned", _RETUNE, lambda: domain_xml(devices="<disk/>\n" * (MAX_XML_TAGS - 200)))
+    yield Probe(
+        "deep and wide",
+        _LINT,
+        lambda: domain_xml(
+            features=f"<{'a' * 999}>" * (MAX_XML_DEPTH - 9)
+            + "".join(f"<b{n}/>" for n in range(10**5))
+            + f"</{'a' * 999}>" * (MAX_XML_DEPTH - 9)
+        ),
+    )
+    yield Probe("a long CPU list", _LINT, lambda: _pins(1, lambda _: "0-16383," * 10**6 + "0"))
+    yield Probe("wide pins", _LINT, lambda: _pins(16000, lambda _: "0-16383").replace(">4</vcpu>", ">16000</vcpu>"))
+    yield Probe("wide pins, audited", "audit input --host example:epyc-2s", lambda: _pins(16000, lambda _: "0-16383"))
+    yield Probe("CPUs", _HOST, lambda: _lscpu(MAX_CPUS))
+    yield Probe("CPUs, planned", "gen --host input --memory 1T --vcpus 512", lambda: _lscpu(MAX_CPUS))
+    yield Probe("guests", "gen --host input -p many-vms --count 3000 --format json", _large_host)
+    yield Probe("guests that do not fit", f"{_GEN} -p oversubscribed --count {MAX_GUESTS} --format json")
+    yield Probe("archive entries", _HOST, lambda: _tar((f"sys/{n}", 0) for n in range(archive.MAX_ENTRIES - 9)))
+    yield Probe("sides", "report input", lambda: _results(sides=100))
+    yield Probe("rounds", "report input --format html", lambda: _results(rounds=10_000))
+    yield Probe("cases", "report input", lambda: _results(series=10_000))
+    yield Probe("a results file of lines", "report input", lambda: "\n" * MAX_RESULTS_BYTES)
