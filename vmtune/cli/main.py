@@ -8,19 +8,18 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import click
 
 from vmtune.cli.completion import teach_completion
 from vmtune.cli.output import log_to_stderr, say
+from vmtune.cli.signals import Signals
 from vmtune.errors import VmtuneError
 
 COMMANDS = ("host", "profiles", "gen", "retune", "lint", "audit", "verify", "bench", "compare", "tune", "report")
 
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP, raised so that the same clean-up runs as for Ctrl-C."""
+_signals = Signals()
 
 
 class LazyGroup(click.Group):
@@ -71,13 +70,15 @@ def run(arguments: Sequence[str]) -> int:
     except click.ClickException as error:
         error.show()
         return 2
-    except KeyboardInterrupt as interrupt:
-        say("error", "interrupted")
-        return 128 + (interrupt.args[0] if isinstance(interrupt, Terminated) else signal.SIGINT.value)
+    except KeyboardInterrupt:
+        return _interrupted()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        _discard(sys.stdout)
         return 128 + signal.SIGPIPE
     except Exception as error:
+        # Compiled modules turn an interrupt during their import into an ImportError.
+        if _signals.first and not isinstance(error, VmtuneError):
+            return _interrupted()
         return _report(error, debug="--debug" in arguments)
 
 
@@ -104,8 +105,14 @@ def _report(error: Exception, debug: bool) -> int:
     return 3
 
 
-def _terminate(number: int, _frame: object) -> NoReturn:
-    raise Terminated(number)
+def _interrupted() -> int:
+    say("error", "interrupted")
+    return 128 + (_signals.first or signal.SIGINT.value)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try again to write what is buffered as it exits, and change the exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def main() -> NoReturn:
@@ -117,7 +124,15 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # nohup asked for that
-            signal.signal(number, _terminate)
-    sys.exit(run(sys.argv[1:]))
+    try:
+        _signals.listen()
+        status = run(sys.argv[1:])
+        _signals.ignore()
+    except KeyboardInterrupt:
+        _signals.ignore()
+        status = _interrupted()
+    try:
+        print(end="", file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+    sys.exit(status)

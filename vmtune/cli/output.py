@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
+from contextlib import suppress
 from typing import TextIO
 
 import click
@@ -41,7 +42,8 @@ def say(label: str | None, message: str) -> None:
         text = "\n".join(line if line.startswith(" ") else _wrapped(line) for line in text.split("\n"))
     if label in _COLOURS and wants_colour(sys.stderr):
         text = click.style(label, fg=_COLOURS[label], bold=True) + text.removeprefix(label)
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):  # a log on a full disk, or a closed terminal, must not end a run or its clean-up
+        print(text, file=sys.stderr, flush=True)
 
 
 def _wrapped(line: str) -> str:

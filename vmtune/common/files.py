@@ -3,8 +3,10 @@
 import os
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from vmtune.common.limits import MAX_FILE_BYTES
 from vmtune.common.text import decode_text
@@ -58,7 +60,7 @@ def _replace(path: Path, data: bytes, mode: int | None) -> None:
         mode = stat.S_IMODE(previous.st_mode)
     draft = path.with_name(f".vmtune-{os.urandom(6).hex()}.tmp")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600), "wb") as file:
+        with _drafted(draft, 0o666 if mode is None else 0o600) as file:
             file.write(data)
             file.flush()
             if previous:
@@ -70,6 +72,23 @@ def _replace(path: Path, data: bytes, mode: int | None) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _drafted(path: Path, mode: int) -> Iterator[BinaryIO]:
+    """A new file that has no name until it is whole, where the system allows, so that SIGKILL leaves no part of it."""
+    with ExitStack() as stack:
+        try:
+            descriptors = os.open("/proc/self/fd", os.O_RDONLY)
+            stack.callback(os.close, descriptors)
+            nameless = os.open(path.parent, os.O_WRONLY | os.O_TMPFILE, mode)
+        except (OSError, AttributeError):
+            nameless = None
+        if nameless is None:
+            yield stack.enter_context(open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb"))
+        else:
+            yield stack.enter_context(open(nameless, "wb"))
+            os.link(str(nameless), path, src_dir_fd=descriptors)
 
 
 def private_folder(path: Path) -> Path:

@@ -81,6 +81,7 @@ def selected(text: str) -> str:
 
 
 def _run(*command: str) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    """Out of the terminal's reach, so that Ctrl-C cannot stop an unmount."""
+    done = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
     if done.returncode:
         raise OSError(done.stderr.strip())

@@ -2,7 +2,6 @@
 
 import fcntl
 import logging
-import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from vmtune.common.files import read_text, state_folder, write_whole
+from vmtune.common.interrupts import uninterrupted
 from vmtune.common.stored import FORMAT, decode_stored, to_json
 from vmtune.errors import EnvironmentFailure
 from vmtune.virt.host_changes import Change, PoolSize
@@ -100,7 +100,7 @@ class Journal:
 
     def _undo_from(self, mark: int) -> list[Entry]:
         undone, stuck, reasons = [], [], []
-        with _interrupts_deferred():
+        with uninterrupted():
             for entry in reversed(self.entries[mark:]):
                 try:
                     self._restore(entry)
@@ -146,16 +146,6 @@ def open_journal(root: Path = Path("/")) -> Iterator[Journal]:
                 "another vmtune is changing this host's settings", "Wait for it to end, and run this again."
             ) from None
         yield Journal(folder / "journal.json", root)
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """A second Ctrl-C must not leave the host half restored."""
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _refused(change: Change, error: OSError) -> EnvironmentFailure:

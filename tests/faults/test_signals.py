@@ -1,0 +1,105 @@
+"""A signal ends a run cleanly, wherever it lands."""
+
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.experiment.helpers import SHARED
+from tests.support.commands import VMTUNE
+from vmtune.measure.storage import load_results
+
+PREAMBLE = """
+import os, signal, sys, threading, time
+from pathlib import Path
+from vmtune.cli import main
+
+def send(number=signal.SIGTERM):
+    os.kill(os.getpid(), number)
+    time.sleep(0.05)
+
+def command(_arguments):
+"""
+
+
+@pytest.fixture
+def as_command(tmp_path):
+    """Runs some lines in place of a command, so that a signal can be sent at one exact place."""
+
+    def run(lines, status=128 + signal.SIGTERM):
+        body = textwrap.indent(textwrap.dedent(lines), "    ")
+        program = f"{PREAMBLE}{body}\nmain._dispatch = command\nmain.main()"
+        done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=99)
+        assert (done.returncode, done.stderr) == (status, "error: interrupted\n" if status > 0 else "")
+        return done.stdout
+
+    return run
+
+
+def test_a_second_signal_does_not_cut_the_clean_up_short(as_command):
+    lines = """
+    try:
+        send()
+    finally:
+        send(signal.SIGINT)
+        print("tidy")
+    """
+    assert as_command(lines) == "tidy\n"
+
+
+def test_a_signal_while_python_exits_changes_nothing(as_command):
+    assert as_command("import atexit; atexit.register(lambda: send() or print('tidy')); return 0", status=0) == "tidy\n"
+
+
+def test_a_signal_in_a_finalizer_is_not_lost(as_command):
+    lines = """
+    type("Handle", (), {"__del__": lambda self: send()})()
+    time.sleep(90)
+    """
+    as_command(lines)
+
+
+def test_an_interrupted_import_is_no_fault_in_vmtune(as_command):
+    lines = """
+    try:
+        send()
+    except KeyboardInterrupt:
+        raise ImportError("initialization failed")
+    """
+    as_command(lines)
+
+
+def test_the_host_is_restored_whole_though_another_thread_takes_the_signal(as_command, tmp_path):
+    (tmp_path / "proc/sys/kernel/random").mkdir(parents=True)
+    for name in ("proc/sys/kernel/random/boot_id", "a", "b"):
+        (tmp_path / name).write_text("1\n")
+    lines = """
+    from vmtune.virt.host_changes import Write
+    from vmtune.virt.journal import open_journal
+    threading.Thread(target=time.sleep, args=(90,), daemon=True).start()
+    with open_journal(Path.cwd()) as journal, journal.temporarily([Write("/a", "2"), Write("/b", "2")]):
+        write = Write.set
+        Write.set = lambda *arguments: send() or write(*arguments)
+    """
+    as_command(lines)
+    assert [(tmp_path / name).read_text() for name in "ab"] == ["1\n", "1\n"]
+
+
+def test_sigkill_in_the_middle_of_a_write_leaves_only_the_old_file(as_command, tmp_path):
+    (tmp_path / "r.json").write_text("old")
+    lines = """
+    from vmtune.common.files import write_whole
+    os.fsync = lambda _: send(signal.SIGKILL)
+    write_whole("r.json", "new")
+    """
+    as_command(lines, status=-signal.SIGKILL)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r.json": "old"}
+
+
+def test_a_log_on_a_full_disk_does_not_end_the_run(tmp_path):
+    command = [*VMTUNE, "bench", "--cmd", "true", "--rounds", "2", *SHARED, "-o", tmp_path / "r.json"]
+    with open("/dev/full", "w") as full:
+        assert subprocess.run(command, stdout=subprocess.DEVNULL, stderr=full, timeout=300).returncode == 0
+    assert load_results(tmp_path / "r.json").rounds_done == 2
