@@ -6,7 +6,7 @@ import click
 
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
 from vmtune.cli.output import say
-from vmtune.cli.planning import AvoidsMany, ProfileChoice, planning_options
+from vmtune.cli.planning import AvoidsMany, ProfileChoice, common_cpu, migration_option, planning_options
 from vmtune.common.text import plural
 from vmtune.domain.formats import Tuned
 from vmtune.domain.writer import render_domain
@@ -23,14 +23,22 @@ Examples:
   vmtune gen --profile one-large-vm --memory 200G --host example:epyc-2s
   vmtune gen --profile many-vms --count 10 --host example:epyc-2s -o guests/
   vmtune gen --profile low-latency --vcpus 4 --avoid db.xml web.xml
+  vmtune gen --profile migratable --migrate-to qemu+ssh://hv2/system hv3.xml
   vmtune gen --profile desktop --os windows --device 01:00.0 \\
       --disk win.qcow2 --cdrom win11.iso --network default --define""",
 )
 @planning_options
+@migration_option
 @delivery_options
 @click.option("--define", is_flag=True, help="Define the guests on the connection. Never overwrites a domain.")
 def command(
-    choice: ProfileChoice, site: Site, output_format: str, output: str | None, quiet: bool, define: bool
+    choice: ProfileChoice,
+    site: Site,
+    migrate_to: tuple[str, ...],
+    output_format: str,
+    output: str | None,
+    quiet: bool,
+    define: bool,
 ) -> None:
     """Plan a profile (by default one-large-vm) on a host, and print the domain XML.
 
@@ -38,9 +46,9 @@ def command(
     """
     profile = choice.load()
     survey = site.survey(connected=define)
-    layout = survey.plan(profile)
+    layout = survey.plan(common_cpu(choice, profile, survey, site, migrate_to))
     tuned = Tuned(survey.host, layout, {guest.name: render_domain(guest) for guest in layout.guests})
-    files = render_files(tuned, output_format)
+    files = render_files(tuned, output_format, output)
     if define and output is None and len(files) > 1:
         files = {}  # the connection is where they go
     require_room(files, output)

@@ -2,17 +2,18 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import click
 
 from vmtune.cli.options import F, arch_option, combine, connect_option, host_option
+from vmtune.domain.view import Domain
 from vmtune.errors import InputError
 from vmtune.plan.loading import load_profile, parse_overrides
 from vmtune.plan.profile import Profile
-from vmtune.virt.site import Site
+from vmtune.virt.site import Site, Survey
 
 DEFAULT_PROFILE = "one-large-vm"
 
@@ -122,19 +123,42 @@ def site_options(function: F) -> F:
     )(function)
 
 
+def migration_option(function: F) -> F:
+    """Passes `migrate_to`, for `common_cpu`."""
+    return click.option(
+        "--migrate-to",
+        metavar="HOST...",
+        multiple=True,
+        help="Choose the best CPU model that these hosts run too: libvirt URIs, or (domain) capabilities files.",
+    )(function)
+
+
+def common_cpu(
+    choice: ProfileChoice, profile: Profile, survey: Survey, site: Site, hosts: Sequence[str], old: Domain | None = None
+) -> Profile:
+    """The profile, with the CPU that --migrate-to asks for."""
+    if not hosts:
+        return profile
+    if "cpu_model" in choice.overrides:
+        raise InputError("--migrate-to chooses the CPU model, and one is also given", "Keep one of the two.")
+    from vmtune.virt.migration import with_common_cpu
+
+    return with_common_cpu(profile, site, survey, hosts, old)
+
+
 def planning_options(function: F) -> F:
     """Passes `choice` and `site`."""
     return profile_options(site_options(function))
 
 
 class AvoidsMany(click.Command):
-    """Reads `--avoid a.xml b.xml`, as a shell's glob writes it. click's options take one value each."""
+    """Reads `--avoid a.xml b.xml` and --migrate-to's list as a glob writes them. click's options take one value."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
         for word in args:
-            if spread[-2:-1] == ["--avoid"] and not word.startswith("-"):
-                spread.append("--avoid")
+            if spread[-2:-1] in (["--avoid"], ["--migrate-to"]) and not word.startswith("-"):
+                spread.append(spread[-2])
             spread.append(word)
         try:
             return super().parse_args(ctx, spread)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
 from vmtune.cli.output import emit, say
-from vmtune.cli.planning import AvoidsMany, ProfileChoice, site_options, tuning_options
+from vmtune.cli.planning import AvoidsMany, ProfileChoice, common_cpu, migration_option, site_options, tuning_options
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.domain.changes import needs_restart
@@ -52,6 +52,7 @@ Examples:
     help="In a guest of several cells: put passed-through devices on theirs, at new guest addresses, or leave them.",
 )
 @site_options
+@migration_option
 @delivery_options
 @click.option("--diff", is_flag=True, help="Print the change as a unified diff.")
 @click.option("--in-place", is_flag=True, help="Rewrite the file, after copying it to FILE.bak.")
@@ -61,6 +62,7 @@ def command(
     source: str,
     choice: ProfileChoice,
     site: Site,
+    migrate_to: tuple[str, ...],
     near: tuple[str, ...],
     move_devices: bool | None,
     output_format: str,
@@ -87,6 +89,7 @@ def command(
         if connection and by_name:
             domain = stored_definition(connection, domain.name) or domain
         survey = site.survey(connected=connection is not None).without(domain)
+        profile = common_cpu(choice, profile, survey, site, migrate_to, domain)
         profile = profile_for(domain, replace(profile, near=(*profile.near, *near)), survey.host, choice.overrides)
         retuned = retune_domain(domain, profile, survey.plan(profile), survey.host, move_devices)
         running = running_domain(connection, domain) if connection and wanted.live else None
@@ -97,7 +100,7 @@ def command(
         if diff:
             emit(unified_diff(retuned.before.xml, retuned.after.xml, domain.source), output)
         elif output or output_format != "xml" or not any(actions.values()):
-            files = render_files(tuned, output_format)
+            files = render_files(tuned, output_format, output)
             require_room(files, output)
             write_files(files, output)
         explain(tuned, quiet)

@@ -6,8 +6,13 @@ from typing import Any
 
 from vmtune.domain.reader import parse_domain
 from vmtune.domain.view import Domain
-from vmtune.errors import InputError
+from vmtune.errors import EnvironmentFailure, InputError
 from vmtune.virt.connection import Connection, libvirt_errors, libvirt_module, open_connection
+
+_WITHOUT_KVM = (
+    " That libvirt has no KVM: vmtune audit, run there, says why. For an emulated guest, give --domcaps the output of"
+    " virsh domcapabilities --virttype qemu --machine q35."
+)
 
 
 def resident_domains(uri: str, pending: bool = False) -> list[Domain]:
@@ -54,8 +59,11 @@ def define_new(connection: Connection, documents: Mapping[str, str]) -> None:
     """Define all of these domains or none. They carry no UUID, so libvirt itself refuses a name in use."""
     with ExitStack() as undo:
         for name, xml in documents.items():
-            with libvirt_errors(f"{connection.uri} refused {name}", "Nothing was defined."):
+            try:
                 undo.callback(_undefine, connection.handle.defineXML(xml))
+            except libvirt_module().libvirtError as error:
+                hint = "Nothing was defined." + (_WITHOUT_KVM if "virt type 'kvm'" in str(error) else "")
+                raise EnvironmentFailure(f"{connection.uri} refused {name}: {error}", hint) from error
         undo.pop_all()
 
 

@@ -33,6 +33,8 @@ class Survey:
     """The guests that the user named."""
     residents: tuple[Domain, ...] = ()
     """The connection's running and autostart guests. One that runs is also here as it will next start."""
+    live: bool = False
+    """Whether the host is the connection's."""
 
     def neighbours(self, except_names: Collection[str] = ()) -> list[Domain]:
         named = {domain.name for domain in self.avoided if not domain.uuid}  # or their memory would count twice
@@ -110,7 +112,7 @@ class Site:
         for domain in avoided.values():
             domain.require_readable()
         residents = resident_domains(self.uri, pending=True) if live and self.avoid_live else []
-        return Survey(host, self._target(host, live), tuple(avoided.values()), tuple(residents))
+        return Survey(host, self._target(host, live), tuple(avoided.values()), tuple(residents), live)
 
     def _target(self, host: Host, live: bool) -> Target:
         version = parse_version(self.libvirt) if self.libvirt else None
