@@ -1,6 +1,7 @@
 """Connections to libvirt, and its errors as ours. Importing this module needs no libvirt."""
 
 import functools
+import operator
 import os
 import threading
 from collections.abc import Iterator
@@ -82,7 +83,8 @@ def libvirt_module() -> Any:
             "Install a C compiler, pkg-config and libvirt's headers (libvirt-dev with apt, "
             "libvirt-devel with dnf, libvirt with pacman), then: pip install 'vmtune[libvirt]'",
         ) from None
-    libvirt.registerErrorHandler(lambda _context, _error: None, None)
+    # Any built-in of two arguments silences it. In Python code, a pending Ctrl-C would be raised, and garbled.
+    libvirt.registerErrorHandler(operator.is_, None)
     libvirt.virEventRegisterDefaultImpl()
     threading.Thread(target=_run_events, args=(libvirt,), name="libvirt", daemon=True).start()
     return libvirt
