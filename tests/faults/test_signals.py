@@ -4,11 +4,13 @@ import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 from tests.experiment.helpers import SHARED
 from tests.support.commands import VMTUNE
+from tests.support.daemons import libvirt_daemon
 from vmtune.measure.storage import load_results
 
 PREAMBLE = """
@@ -19,6 +21,10 @@ from vmtune.cli import main
 def send(number=signal.SIGTERM):
     os.kill(os.getpid(), number)
     time.sleep(0.05)
+
+def send_before(owner, name):
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *arguments, **named: send() or original(*arguments, **named))
 
 def command(_arguments):
 """
@@ -80,11 +86,34 @@ def test_the_host_is_restored_whole_though_another_thread_takes_the_signal(as_co
     from vmtune.virt.journal import open_journal
     threading.Thread(target=time.sleep, args=(90,), daemon=True).start()
     with open_journal(Path.cwd()) as journal, journal.temporarily([Write("/a", "2"), Write("/b", "2")]):
-        write = Write.set
-        Write.set = lambda *arguments: send() or write(*arguments)
+        send_before(Write, "set")
     """
     as_command(lines)
     assert [(tmp_path / name).read_text() for name in "ab"] == ["1\n", "1\n"]
+
+
+def test_a_signal_as_the_embedded_drivers_folder_is_made_leaves_none(as_command):
+    lines = """
+    from vmtune.virt import embedded
+    start = embedded._start_watchdog
+    embedded._start_watchdog = lambda root: print(root, end="") or send() or start(root)
+    embedded.embedded_root()
+    """
+    assert not Path(as_command(lines)).exists()
+
+
+def test_a_signal_while_uploads_are_removed_leaves_no_pool(as_command):
+    with libvirt_daemon() as daemon:
+        lines = f"""
+        import io, libvirt
+        from vmtune.virt.boot_files import boot_files
+        from vmtune.virt.connection import open_connection
+        with open_connection({daemon.uri!r}) as connection, boot_files(connection) as place:
+            place(io.BytesIO(b"a kernel"))
+            send_before(libvirt.virStoragePool, "destroy")
+        """
+        as_command(lines)
+        assert daemon.leftovers() == []
 
 
 def test_sigkill_in_the_middle_of_a_write_leaves_only_the_old_file(as_command, tmp_path):

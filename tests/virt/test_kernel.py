@@ -123,6 +123,15 @@ def test_a_damaged_cache_is_made_again(vmlinuz, caplog, name, damage):
     assert {path.name for path in folder.parent.iterdir()} == {folder.name, "lock"}
 
 
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"\xff"), lambda path: path.unlink()])
+def test_a_kernel_damaged_in_the_middle_of_a_run_is_not_booted(vmlinuz, damage):
+    kernel = ensure_kernel(vmlinuz)
+    assert kernel.read(kernel.image()) == PVH_ELF
+    damage(kernel.image())
+    with pytest.raises(EnvironmentFailure, match=r"(?s)vmlinux was damaged or removed from the cache.*Run again"):
+        kernel.read(kernel.image())
+
+
 def test_runs_at_once_share_one_entry(vmlinuz):
     with ThreadPoolExecutor(8) as pool:
         assert len({kernel.folder for kernel in pool.map(ensure_kernel, [vmlinuz] * 8)}) == 1

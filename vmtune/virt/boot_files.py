@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from lxml.builder import E
 from lxml.etree import tostring
 
+from vmtune.common.interrupts import uninterrupted
 from vmtune.virt.connection import Connection, libvirt_errors, libvirt_module
 from vmtune.virt.embedded import embedded_root
 from vmtune.virt.processes import PROC, read_stat
@@ -74,14 +75,16 @@ def _pool(connection: Connection) -> Iterator[Place]:
     finally:
         _pools_in_use.discard(name)
         try:
-            _remove_pool(connection.handle.storagePoolLookupByName(name))
+            with uninterrupted():
+                _remove_pool(connection.handle.storagePoolLookupByName(name))
         except libvirt.libvirtError as error:
             if pool is not None and error.get_error_code() != libvirt.VIR_ERR_NO_STORAGE_POOL:
                 log.warning("the storage pool %s is left on %s; the next run will remove it", name, connection.uri)
 
 
 def _upload(connection: Connection, pool: Any, source: BinaryIO) -> Path:
-    size = os.fstat(source.fileno()).st_size
+    size = source.seek(0, os.SEEK_END)
+    source.seek(0)
     target = E.target(E.format(type="raw"), E.permissions(E.mode("0600")))
     xml = E.volume(E.name(os.urandom(8).hex()), E.capacity(str(size)), E.allocation("0"), target)
     with libvirt_errors(f"cannot upload the guest's kernel and initramfs to {connection.uri}", _HINT):
@@ -121,7 +124,7 @@ def _clear_abandoned_pools(connection: Connection) -> None:
             pid, started, _ = name.removeprefix(_client_prefix()).split("-")
             given_up = int(pid) == os.getpid() and name not in _pools_in_use
             if given_up or _start_time(int(pid)) != started:
-                with suppress(libvirt_module().libvirtError):  # another run may be clearing it too
+                with uninterrupted(), suppress(libvirt_module().libvirtError):  # another run may be clearing it too
                     _remove_pool(pool)
 
 

@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vmtune.common.files import cache_folder, private_folder, write_whole
+from vmtune.common.interrupts import uninterrupted
 from vmtune.errors import EnvironmentFailure
 from vmtune.virt import watchdog
 from vmtune.virt.connection import Connection, libvirt_module
@@ -45,6 +46,7 @@ def open_embedded() -> Iterator[Connection]:
 
 
 @functools.cache
+@uninterrupted()
 def embedded_root() -> Path:
     """The driver's folder. libvirt allows a process one, so it lasts until the process ends."""
     base = next((folder for folder in _temporary_folders() if _SHORT_AND_PLAIN.fullmatch(folder)), "/tmp")
@@ -56,7 +58,8 @@ def embedded_root() -> Path:
         (root / "etc/qemu.conf").write_text(_CONFIGURATION + ("" if os.geteuid() else _AS_ROOT))
         (root / _PROBES).mkdir(parents=True)
         for probe in _probe_cache().glob("*.xml"):
-            shutil.copy(probe, root / _PROBES)
+            with suppress(OSError):  # libvirt probes again
+                shutil.copy(probe, root / _PROBES)
     except OSError as error:
         raise EnvironmentFailure(
             f"cannot make a working folder in {base}: {error.strerror}",
@@ -114,7 +117,9 @@ def _start_watchdog(root: Path) -> None:
     )
 
     @atexit.register
+    @uninterrupted()
     def dismiss() -> None:
+        watchdog.remove_port_locks(os.getpid())
         watchdog.clear_away(root)
         process.kill()
         process.communicate()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
 
+from vmtune.common.interrupts import uninterrupted
 from vmtune.common.text import excerpt, printable
 from vmtune.common.units import format_duration
 from vmtune.errors import RunFailure
@@ -23,7 +24,8 @@ from vmtune.virt.protocol import Awake, Error, Ready, Result, decode_reply, enco
 from vmtune.virt.reaper import adopting_qemu
 
 MAX_CONSOLE_BYTES = 64 * 1024
-MAX_REPLY_BYTES = 48 * 2**20  # the agent's 16 MiB of output, escaped
+MAX_OUTPUT_BYTES = 16 * 2**20  # what the agent holds
+MAX_REPLY_BYTES = 3 * MAX_OUTPUT_BYTES  # that output, escaped
 _CHECK_SECONDS = 2
 _LEAST_PROGRESS_BYTES = 4096
 _INHERITED_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
@@ -183,6 +185,7 @@ def _qemu_arguments(connection: Connection) -> tuple[str, ...]:
     return ("-action", "shutdown=poweroff") if connection.embedded and connection.qemu_version >= (6,) else ()
 
 
+@uninterrupted()
 def _destroy(connection: Connection, uuid: str) -> None:
     with suppress(libvirt_module().libvirtError):  # it has ended already, or ends with the lost connection
         connection.handle.lookupByUUIDString(uuid).destroy()

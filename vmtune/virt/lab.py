@@ -4,6 +4,7 @@ with open_lab(LabOptions(accel="tcg")) as lab, lab.boot(domain, BootRequest(memo
     guest.run([GUEST_BENCH, "stream"], timeout=60)
 """
 
+import io
 import logging
 import platform
 import sys
@@ -55,7 +56,7 @@ from vmtune.virt.model import (
     PinnedGuest,
 )
 from vmtune.virt.neighbours import pinned_guests
-from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, target_of
+from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, security_models, target_of
 
 log = logging.getLogger(__name__)
 
@@ -151,6 +152,7 @@ class Lab:
                     embedded=self.connection.embedded,
                     inherited_args=clock + inherited,
                     payload_kib=self._contents(request.payload).kib,
+                    security_models=security_models(self.connection) if request.disk else (),
                 ),
             )
             for domain, request in wanted
@@ -161,8 +163,8 @@ class Lab:
         return self.host().with_implicit_node()
 
     def _place_kernel(self, firmware: bool) -> Path:
-        with _space_errors(), open(self._kernel.image(firmware=firmware), "rb") as image:
-            return self._place(image)
+        with _space_errors():
+            return self._place(io.BytesIO(self._kernel.read(self._kernel.image(firmware=firmware))))
 
     def _place_initramfs(self, payload: Payload) -> Path:
         with _space_errors(), tempfile.TemporaryFile() as archive:

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from vmtune.common.interrupts import uninterrupted
 from vmtune.virt.connection import libvirt_module
 
 _CHUNK = 256_000
@@ -62,6 +63,7 @@ class Port:
                 else:
                     data, deadline = data[sent:], time.monotonic() + _SEND_SECONDS
 
+    @uninterrupted()
     def close(self) -> None:
         self._stop_listening()
         with suppress(libvirt_module().libvirtError):

@@ -32,16 +32,16 @@ def _started_in(root: Path) -> list[int]:
     return [qemu.pid for qemu in qemu_processes() if any(f"{root}/lib/qemu/" in word for word in qemu.argv)]
 
 
-def _remove_port_locks(owner: str) -> None:
+def remove_port_locks(owner: int) -> None:
     """libvirt locks each serial port that it reads, with a file that holds the reader's process id."""
     for lock in Path("/var/lock").glob("LCK.._pts_*"):
         with suppress(OSError):
-            if lock.read_bytes().strip() == owner.encode():
+            if lock.read_bytes().strip() == b"%d" % owner:
                 lock.unlink()
 
 
 if __name__ == "__main__":
     sys.stdin.buffer.read()
-    _remove_port_locks(sys.argv[2])
+    remove_port_locks(int(sys.argv[2]))
     time.sleep(_LAUNCH_SECONDS)  # a QEMU that was just being launched must show itself first
     clear_away(Path(sys.argv[1]))

@@ -26,9 +26,9 @@ def write_initramfs(archive: BinaryIO, kernel: Kernel, contents: Contents) -> No
     archive.write(_entry("/dev/console", stat.S_IFCHR | 0o600, device=_CONSOLE_DEVICE))
     archive.write(_entry(GUEST_SCRATCH, stat.S_IFDIR | 0o1777))
     archive.writelines(_payload_entries(contents))
-    ours = {path: static_program(os.path.basename(path)) for path in (GUEST_AGENT, GUEST_BENCH)}
-    ours |= {guest_module(name): kernel.module(name) for name in kernel.depends}
-    archive.writelines(_entry(path, stat.S_IFREG | 0o755, source.read_bytes()) for path, source in ours.items())
+    ours = {path: static_program(os.path.basename(path)).read_bytes() for path in (GUEST_AGENT, GUEST_BENCH)}
+    ours |= {guest_module(name): kernel.read(kernel.module(name)) for name in kernel.depends}
+    archive.writelines(_entry(path, stat.S_IFREG | 0o755, data) for path, data in ours.items())
     archive.write(_entry("TRAILER!!!", 0))
     archive.flush()
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from vmtune.common.files import cache_folder, private_folder
+from vmtune.common.interrupts import uninterrupted
 from vmtune.errors import EnvironmentFailure
 from vmtune.virt.image.bzimage import ELF_MAGIC, kernel_release, unpack_for_pvh
 from vmtune.virt.image.compression import CannotUnpack
@@ -36,17 +37,29 @@ class Kernel:
     folder: Path
     release: str
     origin: str
-    checksum: str
+    checksums: dict[str, str]
     depends: dict[str, list[str]]
     """Its modules, each with those that it needs."""
 
+    @property
+    def checksum(self) -> str:
+        return self.checksums["vmlinuz"]
+
     def image(self, *, firmware: bool = False) -> Path:
         """The quickest form that boots. UEFI firmware takes only the packed one."""
-        unpacked = self.folder / "vmlinux"
-        return unpacked if unpacked.exists() and not firmware else self.folder / "vmlinuz"
+        return self.folder / ("vmlinux" if "vmlinux" in self.checksums and not firmware else "vmlinuz")
 
     def module(self, name: str) -> Path:
         return self.folder / f"{name}.ko"
+
+    def read(self, path: Path) -> bytes:
+        """One of its files, checked again, since a run's first boot can come long after its start."""
+        with suppress(OSError):
+            if checksum(data := path.read_bytes()) == self.checksums[path.name]:
+                return data
+        raise EnvironmentFailure(
+            f"{path} was damaged or removed from the cache during this run", "Run again, which makes it anew."
+        )
 
 
 @contextmanager
@@ -72,16 +85,17 @@ def draft_folder(entry: Path, purpose: str) -> Iterator[Path]:
         draft.mkdir()
         yield draft
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        with uninterrupted():
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def load_entry(entry: Path) -> Kernel | None:
     if not entry.exists():
         return None
-    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, KeyError):
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
         manifest = msgspec.json.decode((entry / _MANIFEST).read_bytes(), type=Manifest)
         found = {path.name: checksum(path.read_bytes()) for path in entry.iterdir() if path.name != _MANIFEST}
-        if found == manifest.checksums:
+        if found == manifest.checksums and "vmlinuz" in found:
             entry.touch()
             return _kernel(entry, manifest)
     log.warning("the cached guest kernel in %s is damaged, and will be made again", entry)
@@ -112,7 +126,7 @@ def checksum(data: bytes) -> str:
 
 
 def _kernel(entry: Path, manifest: Manifest) -> Kernel:
-    return Kernel(entry, manifest.release, manifest.origin, manifest.checksums["vmlinuz"], manifest.depends)
+    return Kernel(entry, manifest.release, manifest.origin, manifest.checksums, manifest.depends)
 
 
 def _clear_leftovers(root: Path, keep: str) -> None:
