@@ -34,6 +34,8 @@ LIMITS = {
     "A host description or domain file": "common.limits.MAX_FILE_BYTES",
     "XML depth": "common.limits.MAX_XML_DEPTH",
     "XML tags": "common.limits.MAX_XML_TAGS",
+    "XML tags of a domain": "domain.reader.MAX_DOMAIN_TAGS",
+    "Any size": "common.limits.MAX_SIZE_KIB",
     "CPUs, and any CPU, vCPU or node number": "common.limits.MAX_CPUS",
     "Guests in one plan or one lint": "common.limits.MAX_GUESTS",
     "CPUs in all the different sets of one domain": "domain.values.MAX_SET_MEMBERS",
@@ -43,16 +45,30 @@ LIMITS = {
     "An archive's /sys, /proc and /etc": "host.archive.MAX_KEPT_BYTES",
     "A profile": "plan.loading.MAX_PROFILE_BYTES",
     "Profiles that extend one another": "plan.loading.MAX_EXTENDS",
+    "Entries of a list in a profile": "plan.validation.MAX_LIST",
+    "Bytes in a guest's name": "plan.validation.MAX_NAME_BYTES",
+    "Parts of a dotted TOML key": "common.safe_toml.MAX_KEY_PARTS",
     "A suite": "measure.suites.MAX_SUITE_BYTES",
+    "Suites within suites": "measure.specs.MAX_SUITE_DEPTH",
+    "Tables of a suite": "measure.suites.MAX_TABLES",
+    "Rows of a suite's table": "measure.tables.MAX_ROWS",
+    "CPUs in a `c2c` matrix": "measure.benchmarks.c2c.MAX_MATRIX_CPUS",
     "Benchmark cases in one run": "measure.specs.MAX_REQUESTS",
-    "Sides": "measure.sides.MAX_SIDES",
+    "Sides": "common.limits.MAX_SIDES",
     "Rounds": "measure.setup.MAX_ROUNDS",
     "Values in a search space": "measure.tuning.space.MAX_CANDIDATES",
     "What one run of --cmd prints on the host": "measure.stations.processes.MAX_OUTPUT_BYTES",
     "A results file": "measure.storage.MAX_RESULTS_BYTES",
+    "One benchmark run's output": "measure.benchmarks.output.MAX_OUTPUT_BYTES",
+    "Lines of one benchmark run's output": "measure.benchmarks.output.MAX_LINES",
+    "A command's output on a host": "measure.stations.processes.MAX_OUTPUT_BYTES",
+    "A command's output in a guest": "virt.guest.MAX_OUTPUT_BYTES",
     "A guest's console, of which the end is kept": "virt.guest.MAX_CONSOLE_BYTES",
     "One reply of a guest": "virt.guest.MAX_REPLY_BYTES",
     "Files packed into a guest": "virt.image.contents.MAX_PAYLOAD_KIB",
+    "Number of files packed into a guest": "virt.image.contents.MAX_PAYLOAD_FILES",
+    "Words of a command in a guest": "virt.protocol.MAX_REQUEST_ITEMS",
+    "Characters of a guest's kernel command line": "virt.image.cmdline.MAX_CMDLINE_BYTES",
     "A guest kernel": "virt.kernel.MAX_KERNEL_BYTES",
 }
 
@@ -78,7 +94,7 @@ def formats_page() -> str:
 def limit(name: str) -> str:
     module, _, constant = name.rpartition(".")
     value = getattr(import_module(f"vmtune.{module}"), constant)
-    if constant.endswith(("_BYTES", "_KIB")):
+    if constant.endswith("_KIB") or (constant.endswith("_BYTES") and value % 1024 == 0):
         return format_size(value // 1024 if constant.endswith("_BYTES") else value)
     return f"{value:,}"
 

@@ -38,7 +38,7 @@ def vmtune(*arguments: str, form: str = "text") -> str:
             say("error", str(error))
             raise
         output = stdout.getvalue().decode()
-    _check_form(output, form)
+    check_form(output, form)
     return output
 
 
@@ -61,7 +61,7 @@ def contents(paths: Iterable[Path], most_bytes: int = 64 * 1024) -> list[bytes]:
     return [path.read_bytes() for path in sorted(paths) if path.stat().st_size <= most_bytes]
 
 
-def _check_form(output: str, form: str) -> None:
+def check_form(output: str, form: str) -> None:
     assert not _CONTROL.search(output), f"a control character in {form}"
     if form in ("json", "sarif"):
         json.loads(output, parse_constant=_not_json)

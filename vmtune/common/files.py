@@ -25,12 +25,17 @@ def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
             data = sys.stdin.buffer.read(limit + 1)
         else:
             with open(path, "rb") as file:
+                _check_size(os.fstat(file.fileno()).st_size, limit, name)
                 data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
-    if len(data) > limit:
-        raise InputError(f"{name} is past the limit of {limit // 2**20} MiB", "Check that it is the right file.")
+    _check_size(len(data), limit, name)
     return data
+
+
+def _check_size(size: int, limit: int, name: str) -> None:
+    if size > limit:
+        raise InputError(f"{name} is past the limit of {limit // 2**20} MiB", "Check that it is the right file.")
 
 
 def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:

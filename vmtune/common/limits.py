@@ -5,4 +5,5 @@ MAX_XML_DEPTH = 256  # libxml2's own limit, which stays switched on
 MAX_XML_TAGS = 500_000
 MAX_CPUS = 65_536  # also bounds every CPU, vCPU and node number
 MAX_GUESTS = 16_384
+MAX_SIDES = 100
 MAX_SIZE_KIB = 2**42  # 4 PiB, all that 52 address bits reach

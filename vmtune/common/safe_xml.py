@@ -27,15 +27,15 @@ def split_document(text: str) -> tuple[str, str, str]:
     return text[:start], text[start:end], text[end:]
 
 
-def parse_xml(text: str, name: str) -> Element:
+def parse_xml(text: str, name: str, most_tags: int = MAX_XML_TAGS) -> Element:
     """The root element. `sourceline` counts from the top of `text`."""
     above, document, _ = split_document(text)
     if not document.strip():
         raise InputError(f"{name} holds no XML", "Check that the command that made it succeeded.")
     if "<!ENTITY" in document:
         raise InputError(f"{name} declares XML entities, which are never expanded", "Write their values in place.")
-    if document.count("<") > MAX_XML_TAGS:
-        raise InputError(f"{name} is past the limit of {MAX_XML_TAGS} XML tags", "Check that it is the right file.")
+    if document.count("<") > most_tags:
+        raise InputError(f"{name} is past the limit of {most_tags} XML tags", "Check that it is the right file.")
     parser = etree.XMLParser(resolve_entities=False, load_dtd=False, no_network=True, strip_cdata=False)
     try:
         return etree.fromstring(("\n" * above.count("\n") + document).encode(errors="replace"), parser)
@@ -46,6 +46,8 @@ def parse_xml(text: str, name: str) -> Element:
 def _explain(error: etree.XMLSyntaxError, name: str, document: str) -> InputError:
     if "Excessive depth" in error.msg:
         return InputError(f"{name} nests past the limit of {MAX_XML_DEPTH} levels", "Check that it is the right file.")
+    if "XML_PARSE_HUGE" in error.msg:
+        return InputError(f"{name} has a tag or a text past the limit of 10 MB", "Check that it is the right file.")
     if "Extra content" in error.msg:
         return InputError(f"{name} holds a second document at line {error.lineno}", "Keep one document in each file.")
     if "Premature end" in error.msg or not document.rstrip().endswith(">"):

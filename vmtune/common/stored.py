@@ -1,6 +1,6 @@
 """The JSON that users keep: snapshots, results and journals, each with a format number."""
 
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -37,7 +37,23 @@ def decode_stored(text: str, kind: type[T], name: str, description: str) -> T:
         ) from None
 
 
-def to_json(value: object) -> str:
-    """Indented JSON with a final newline. Sets and dictionary keys come out sorted."""
-    plain = msgspec.to_builtins(value, order="deterministic")
-    return msgspec.json.format(msgspec.json.encode(plain), indent=2).decode() + "\n"
+def to_json(value: object, *, sort: bool = True) -> str:
+    """Indented JSON with a final newline. With `sort`, sets and dictionary keys come out sorted."""
+    return msgspec.json.format(json_line(value, sort=sort), indent=2) + "\n"
+
+
+def json_line(value: object, *, sort: bool = False) -> str:
+    """A file's name may hold bytes that are not UTF-8, which JSON cannot. Each becomes a question mark."""
+    order: Literal["deterministic"] | None = "deterministic" if sort else None
+    try:
+        return msgspec.json.encode(value, order=order).decode()
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_as_unicode(msgspec.to_builtins(value)), order=order).decode()
+
+
+def _as_unicode(value: object) -> object:
+    if isinstance(value, dict):
+        return {_as_unicode(key): _as_unicode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_unicode, value))
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -12,6 +12,7 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_EDGE_LINES = 1000  # prompts are looked for in this many, so that a large file is not split
 _TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\n]{0,256}\x07)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _PROMPT = re.compile(
@@ -58,13 +59,16 @@ def is_prompt(line: str) -> bool:
 
 def blank_prompts(text: str) -> str:
     """Empty the shell prompts above and below pasted output. Line numbers stay as they were."""
-    lines = text.split("\n")
-    for order in (range(len(lines)), range(len(lines) - 1, -1, -1)):
-        for index in order:
-            if lines[index].strip() and not is_prompt(lines[index]):
-                break
-            lines[index] = ""
-    return "\n".join(lines)
+    text = "\n".join(_blanked(text.split("\n", _EDGE_LINES)))
+    return "\n".join(reversed(_blanked(text.rsplit("\n", _EDGE_LINES)[::-1])))
+
+
+def _blanked(lines: list[str]) -> list[str]:
+    for index, line in enumerate(lines[:_EDGE_LINES]):
+        if line.strip() and not is_prompt(line):
+            break
+        lines[index] = ""
+    return lines
 
 
 def printable(text: str) -> str:

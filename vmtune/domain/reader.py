@@ -14,6 +14,8 @@ from vmtune.domain.values import MASK_BITS, UNLIMITED_KIB, Values, attribute, li
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
 
+MAX_DOMAIN_TAGS = 100_000
+_LONGEST_FEATURE_PATH = 100
 QEMU_NAMESPACE = "{http://libvirt.org/schemas/domain/qemu/1.0}"
 
 
@@ -23,7 +25,7 @@ def read_domain(path: str | Path) -> Domain:
 
 
 def parse_domain(xml: str, source: str = "the domain") -> Domain:
-    root = _domain_element(parse_xml(xml, source), source)
+    root = _domain_element(parse_xml(xml, source, MAX_DOMAIN_TAGS), source)
     values = Values(source)
     vcpu = root.find("vcpu")
     vcpus = _vcpu_count(vcpu, values)
@@ -136,7 +138,8 @@ def _features(parent: Element | None, prefix: str = "") -> Iterator[tuple[str, s
     for feature in () if parent is None else parent.iterchildren(etree.Element):
         path = prefix + str(feature.tag)
         yield path, feature.get("state") or feature.get("driver") or feature.get("mode") or "on"
-        yield from _features(feature, f"{path}/")
+        if len(path) < _LONGEST_FEATURE_PATH:
+            yield from _features(feature, f"{path}/")
 
 
 def _launch_security(element: Element | None, values: Values) -> LaunchSecurity | None:

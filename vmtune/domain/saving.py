@@ -1,6 +1,7 @@
 """A retuned domain's text on its way out: as a diff, as UTF-8, or over its own file after a backup."""
 
 import difflib
+import io
 import os
 import re
 import stat
@@ -8,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from vmtune.common.files import private_folder, read_bytes, state_folder, write_whole
-from vmtune.common.text import encoding_of
+from vmtune.common.text import encoding_of, printable
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
 
@@ -22,7 +23,9 @@ def as_utf8(xml: str) -> str:
 
 
 def unified_diff(before: str, after: str, name: str) -> str:
-    lines = difflib.unified_diff(before.splitlines(keepends=True), after.splitlines(keepends=True), name, name)
+    label = " ".join(printable(name).splitlines())
+    # As for patch, only a line feed ends a line.
+    lines = difflib.unified_diff(list(io.StringIO(before)), list(io.StringIO(after)), label, label)
     return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
 
 

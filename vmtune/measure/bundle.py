@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from vmtune.common.files import write_whole
 from vmtune.common.resources import static_program, templates, version
+from vmtune.common.stored import json_line
 from vmtune.errors import DoesNotFit, EnvironmentFailure
 from vmtune.host.model import Host
 from vmtune.measure.benchmarks.case import Argument, Case, Cpus, MemoryNode, Place
@@ -63,7 +62,7 @@ def write_bundle(folder: Path, setup: Setup, host: Host, cpus: frozenset[int] | 
         .get_template("bundle.sh.j2")
         .render(
             header=HEADER,
-            manifest=msgspec.json.encode(manifest).decode(),
+            manifest=json_line(manifest),
             facts_script=FACTS_SCRIPT,
             rounds=rounds or (QUICK_ROUNDS if setup.quick else DEFAULT_ROUNDS),
             scratch=setup.scratch,

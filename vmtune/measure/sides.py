@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vmtune.common.files import read_text
+from vmtune.common.limits import MAX_SIDES
 from vmtune.common.spelling import suggest
 from vmtune.common.text import blank_prompts, excerpt, printable
 from vmtune.domain.reader import parse_domain
@@ -17,8 +18,6 @@ from vmtune.measure.storage import MAX_RESULTS_BYTES, parse_results
 from vmtune.plan.loading import load_profile, profile_names, with_overrides
 from vmtune.plan.profile import Profile
 from vmtune.plan.variants import ablations, load_variant, variant_names
-
-MAX_SIDES = 100
 
 
 @dataclass(frozen=True)

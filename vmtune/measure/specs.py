@@ -33,46 +33,54 @@ class Selection:
 
 def parse_specs(specs: Iterable[str]) -> Selection:
     """Needs no host, so that a slip is found before anything starts. No SPEC means the default suite."""
+    return _joined(_expand(list(specs) or [DEFAULT_SUITE], Path(), (), {}))
+
+
+def _joined(parts: Iterable[Selection]) -> Selection:
     requests: list[Request] = []
     tables: list[SuiteTable] = []
-    for item in _expand(list(specs) or [DEFAULT_SUITE], Path(), ()):
-        if isinstance(item, Request):
-            requests.append(item)
-        elif item not in tables:
-            tables.append(item)
+    for part in parts:
+        requests += part.requests
+        tables += (table for table in part.tables if table not in tables)
         if len(requests) > MAX_REQUESTS:
             raise _too_many()
     return Selection(tuple(requests), tuple(tables))
 
 
-def _expand(specs: Iterable[str], folder: Path, within: tuple[Path, ...]) -> Iterator[Request | SuiteTable]:
+def _expand(
+    specs: Iterable[str], folder: Path, within: tuple[Path, ...], done: dict[Path, Selection]
+) -> Iterator[Selection]:
     for spec in specs:
         head, colon, settings = spec.partition(":")
         name = head.strip().lower()
         if name in all_benchmarks():
-            yield from _sweep(all_benchmarks()[name], settings)
+            yield Selection(tuple(_sweep(all_benchmarks()[name], settings)), ())
         elif name in builtin_suites():
             if colon:
                 raise InputError(f"{name} is a suite, which takes no parameters", "Name its benchmarks one by one.")
-            yield from _expand_suite(builtin_suites()[name], within)
+            yield _suite(builtin_suites()[name], within, done)
         elif "\0" not in spec and (spec.lower().endswith(".toml") or "/" in head):
-            yield from _expand_suite(folder / spec, within)
+            yield _suite(folder / spec, within, done)
         else:
             hint = suggest(name, [*all_benchmarks(), *builtin_suites()])
             raise InputError(f"there is no benchmark or suite called {excerpt(head)}", hint)
 
 
-def _expand_suite(path: Path, within: tuple[Path, ...]) -> Iterator[Request | SuiteTable]:
+def _suite(path: Path, within: tuple[Path, ...], done: dict[Path, Selection]) -> Selection:
+    """Each file is read once, and kept in `done`."""
+    if path in done:
+        return done[path]
     suite = read_suite(path)
     if path.resolve() in within or len(within) >= MAX_SUITE_DEPTH:
         raise InputError(f"it includes itself, or suites nest past {MAX_SUITE_DEPTH} levels", "Remove that entry.")
     try:
-        yield from _expand(suite.benchmarks, path.parent, (*within, path.resolve()))
+        listed = _joined(_expand(suite.benchmarks, path.parent, (*within, path.resolve()), done))
         for table in suite.tables:
             table.cases()  # a slip in a table must show before the run, not after it
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.hint) from None
-    yield from suite.tables
+    done[path] = _joined((listed, Selection((), suite.tables)))
+    return done[path]
 
 
 def _sweep(benchmark: Benchmark, settings: str) -> Iterator[Request]:

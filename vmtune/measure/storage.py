@@ -3,10 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
-import msgspec
-
 from vmtune.common.files import display_name, read_text, write_whole
-from vmtune.common.stored import decode_stored
+from vmtune.common.limits import MAX_SIDES
+from vmtune.common.stored import decode_stored, to_json
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.measure.bundle_output import is_bundle_output, read_bundle_output
@@ -37,12 +36,14 @@ def save_results(results: Results, path: str | Path) -> None:
 
 def results_json(results: Results) -> str:
     """Keys are not sorted, since the order of the sides says which is the reference."""
-    return msgspec.json.format(msgspec.json.encode(results), indent=2).decode() + "\n"
+    return to_json(results, sort=False)
 
 
 def _inconsistency(results: Results) -> str | None:
     if not results.sides:
         return "it has no sides"
+    if len(results.sides) > MAX_SIDES:
+        return f"it is past the limit of {MAX_SIDES} sides"
     for series in results.results:
         if series.side not in results.sides:
             return f"it has samples of the side {excerpt(series.side)}, which it does not describe"

@@ -1,6 +1,5 @@
 """Suites: TOML files that list benchmark SPECs. Built-in ones and a user's own are the same thing."""
 
-import tomllib
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +8,13 @@ import msgspec
 
 from vmtune.common.files import read_text
 from vmtune.common.resources import builtin_toml
+from vmtune.common.safe_toml import parse_toml
 from vmtune.common.stored import FORMAT, check_format
-from vmtune.common.text import blank_prompts
 from vmtune.errors import InputError
 from vmtune.measure.tables import SuiteTable
 
 MAX_SUITE_BYTES = 2**20
+MAX_TABLES = 100
 
 
 class Suite(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,7 +22,7 @@ class Suite(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     description: str = ""
     benchmarks: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     """SPECs, which may name other suites."""
-    tables: tuple[SuiteTable, ...] = ()
+    tables: Annotated[tuple[SuiteTable, ...], msgspec.Meta(max_length=MAX_TABLES)] = ()
 
 
 @cache
@@ -31,12 +31,11 @@ def builtin_suites() -> dict[str, Path]:
 
 
 def read_suite(path: Path) -> Suite:
-    text = blank_prompts(read_text(path, MAX_SUITE_BYTES))
     try:
-        document = tomllib.loads(text)
+        document = parse_toml(read_text(path, MAX_SUITE_BYTES))
         check_format(document.get("format", FORMAT), str(path))
         return msgspec.convert(document, Suite)
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path} cannot be read as a suite: {error}", 'A suite is TOML such as: benchmarks = ["stream:threads=1"]'
         ) from None

@@ -143,7 +143,7 @@ def _metric_pattern(text: str) -> MetricPattern:
         raise InputError(f"--metric {excerpt(text)} lacks a name, a direction or a pattern", _METRIC_HINT)
     try:
         regex = re.compile(match["regex"], re.MULTILINE)
-    except (re.error, OverflowError, RecursionError) as error:
+    except (re.error, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"--metric {match['name']} is not a regular expression: {error}", _METRIC_HINT) from None
     if regex.groups != 1:
         raise InputError(f"--metric {match['name']} needs one group in brackets around the number", _METRIC_HINT)

@@ -48,6 +48,8 @@ def _clean(key: str, value: object, schema: type[msgspec.Struct], origin: str) -
         return msgspec.convert(_as_meant(key, value, kind), annotation)
     except msgspec.ValidationError:
         raise InputError(f"{origin}: {key} cannot be {excerpt(str(value))}", _expected(value, kind)) from None
+    except UnicodeEncodeError:
+        raise InputError(f"{origin}: {key} holds bytes that are not UTF-8", "Type it again, in UTF-8.") from None
 
 
 def _as_meant(key: str, value: object, kind: inspect.Type) -> object:

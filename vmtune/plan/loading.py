@@ -1,17 +1,18 @@
 """Profiles from TOML files, with `extends` and overrides applied."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from vmtune.common.files import display_name, read_text
+from vmtune.common.limits import MAX_GUESTS
 from vmtune.common.resources import builtin_toml
+from vmtune.common.safe_toml import parse_toml
 from vmtune.common.spelling import suggest
 from vmtune.common.stored import check_format
-from vmtune.common.text import blank_prompts, excerpt
+from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.plan.keys import Table, clean_table, takes_list
 from vmtune.plan.profile import Guest, HostSettings, Profile
@@ -22,7 +23,7 @@ MAX_EXTENDS = 32
 
 _GUEST_KEYS = frozenset(Guest.__struct_fields__)
 _SHARED_KEYS = _GUEST_KEYS - {"name"}
-_OVERRIDE = "--set"
+_OVERRIDE = "the command line"  # flags such as --vcpus arrive as overrides too
 
 
 def profile_names() -> list[str]:
@@ -58,8 +59,8 @@ def read_toml(path: Path) -> Table:
     """The keys of a profile or a variant, less its format number."""
     name = display_name(path)
     try:
-        table = tomllib.loads(blank_prompts(read_text(path, MAX_PROFILE_BYTES)))
-    except (ValueError, RecursionError) as error:
+        table = parse_toml(read_text(path, MAX_PROFILE_BYTES))
+    except ValueError as error:
         raise InputError(
             f"{name} is not valid TOML: {error}", 'Text goes in plain quotes, as in memory = "16G".'
         ) from None
@@ -76,7 +77,7 @@ def parse_overrides(pairs: Iterable[str]) -> dict[str, object]:
     for pair in pairs:
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not equals:
-            raise InputError(f"{_OVERRIDE} {excerpt(pair)} has no value", "Write it like --set smt=false.")
+            raise InputError(f"--set {excerpt(pair)} has no value", "Write it like --set smt=false.")
         overrides[key] = _override_value(key, text)
     return overrides
 
@@ -107,8 +108,8 @@ def _override_guest(guest: Guest, changes: Table, own: object) -> Guest:
 def _override_value(key: str, text: str) -> object:
     if text.startswith(("[", '"', "'")):
         try:
-            return tomllib.loads(f"value = {text}")["value"]
-        except (ValueError, RecursionError):
+            return parse_toml(f"value = {text}")["value"]
+        except ValueError:
             raise InputError(
                 f"{_OVERRIDE}: the value of {excerpt(key)} is not valid TOML", 'Write a list like a,b or ["a", "b"].'
             ) from None
@@ -160,6 +161,8 @@ def _read_layers(path: Path, chain: tuple[Path, ...], done: dict[Path, Table]) -
     guests = table.pop("guests", [])
     if not isinstance(guests, list):
         raise InputError(f"{origin}: guests is not a list of tables", "Start each guest with a [[guests]] line.")
+    if len(guests) > MAX_GUESTS:
+        raise InputError(f"{origin} is past the limit of {MAX_GUESTS} guests", "Split it.")
     own = clean_table(table, Profile, origin, path.parent)
     shared = _only(own, _SHARED_KEYS)
     resolved = [resolve_guest(_table(keys, "each of guests", origin)) for keys in guests]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
+from vmtune.common.stored import to_json
 from vmtune.common.text import printable
 from vmtune.measure.breakdowns import rank_ablations, slow_cpus, together_against_alone
 from vmtune.measure.comparison import Comparison
@@ -51,7 +52,7 @@ def results_json(assessment: Assessment) -> str:
 
 def json_text(record: Mapping[str, object]) -> str:
     """Keys keep their order, since the first side is the reference."""
-    return msgspec.json.format(msgspec.json.encode(record), indent=2).decode() + "\n"
+    return to_json(record, sort=False)
 
 
 def ratio_record(ratio: Ratio | None) -> Record:

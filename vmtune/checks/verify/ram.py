@@ -1,5 +1,6 @@
 """A QEMU process's guest RAM, from smaps and numa_maps, and which block is which cell."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -36,10 +37,10 @@ class Block:
 def read_blocks(process: Path) -> list[Block]:
     """Highest first, which is the order in which they were made."""
     numa_maps = process / "numa_maps"
-    lines = numa_maps.read_text(errors="replace").splitlines() if numa_maps.exists() else []
-    placement = {int(line.partition(" ")[0], 16): line for line in lines}
+    lines = _text(numa_maps).split("\n") if numa_maps.exists() else []
+    placement = {int(line.partition(" ")[0], 16): line for line in lines if line}
     blocks: list[Block] = []
-    for start, end, page_kib in _ram_mappings((process / "smaps").read_text(errors="replace")):
+    for start, end, page_kib in _ram_mappings(_text(process / "smaps")):
         line = placement.get(start, "")
         # QEMU puts a guard page after each block, so mappings that touch are parts of one.
         if not blocks or blocks[-1].end != start:
@@ -50,6 +51,11 @@ def read_blocks(process: Path) -> list[Block]:
             {int(n): int(pages) * page_kib for n, pages in re.findall(r" N(\d+)=(\d+)", line)}
         )
     return blocks[::-1]
+
+
+def _text(path: Path) -> str:
+    """Only a line feed ends a line here: the name of a mapped file may hold any other control character."""
+    return os.fsdecode(path.read_bytes())
 
 
 def _ram_mappings(smaps: str) -> Iterator[tuple[int, int, int]]:

@@ -33,7 +33,10 @@ def dependencies(module: bytes) -> list[str]:
 
 def load_order(names: Iterable[str], depends: Mapping[str, Sequence[str]]) -> list[str]:
     """Those of these modules that exist, each after its dependencies."""
-    ordered = (each for name in names if name in depends for each in (*load_order(depends[name], depends), name))
+    ordered: list[str] = []
+    for name in (name for name in names if name in depends):
+        others = {other: needs for other, needs in depends.items() if other != name}  # so that a cycle ends
+        ordered += (*load_order(depends[name], others), name)
     return list(dict.fromkeys(ordered))
 
 

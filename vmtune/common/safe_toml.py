@@ -1,0 +1,22 @@
+"""TOML as people paste it, parsed within limits."""
+
+import re
+import tomllib
+from typing import Any
+
+from vmtune.common.text import blank_prompts
+
+MAX_KEY_PARTS = 32  # tomllib takes time with the square of their number
+
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{MAX_KEY_PARTS}}}")
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError, for the caller to say what the text was meant to be."""
+    if _LONG_KEY.search(text):
+        raise ValueError(f"a dotted key is past the limit of {MAX_KEY_PARTS} parts")
+    try:
+        return tomllib.loads(blank_prompts(text))
+    except RecursionError:
+        raise ValueError("it nests past the limit of depth") from None
