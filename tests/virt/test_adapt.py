@@ -48,12 +48,29 @@ def assert_libvirt_accepts(guest):
 def test_a_users_domain_keeps_its_tuning_and_nothing_else(kind, golden):
     before = USERS.xml
     request = BootRequest(memory_kib=3 * GIB, disk=Path("/srv/bench.img"), kernel_args=("idle=poll",))
-    guest = adapt(USERS, request, emulated=kind == "emulated", embedded=kind == "emulated", inherited_args=("pti=off",))
+    emulated = kind == "emulated"
+    more = {"inherited_args": ("pti=off",), "security_models": ("dac",)}
+    guest = adapt(USERS, request, emulated=emulated, embedded=emulated, **more)
     changes = "".join(f"{'!' if each.departure else '-'} {each.setting}: {each.text}\n" for each in guest.changes)
     golden(f"database-{kind}.txt", f"{changes}\n{guest.domain.xml}")
     assert "precious" in before
     assert "precious" not in guest.domain.xml
     assert USERS.root.find("devices/hostdev") is not None
+    assert_libvirt_accepts(guest)
+
+
+@pytest.mark.parametrize(
+    ("models", "scratch", "spared"),
+    [
+        (("none",), False, []),
+        (("apparmor", "dac"), False, ["dac"]),
+        (("selinux", "dac"), False, ["dac", "selinux"]),
+        (("selinux", "dac"), True, ["dac"]),
+    ],
+)
+def test_a_users_disk_is_never_relabelled_by_the_security_drivers_that_there_are(models, scratch, spared):
+    guest = adapt(USERS, BootRequest(disk=Path("/srv/a.img"), disk_is_scratch=scratch), security_models=models)
+    assert guest.domain.root.xpath("devices/disk/source/seclabel[@relabel='no']/@model") == spared
     assert_libvirt_accepts(guest)
 
 

@@ -49,7 +49,9 @@ def guest_turn(entrant: Entrant, lab: Lab, disk_path: Callable[[Disk], str], ann
     for disk, steps in boots(entrant):
         announce("booting")
         attached = Path(disk_path(disk)) if disk else None
-        with lab.boot_all([(domain, replace(request, disk=attached)) for domain, request in entrant.wanted]) as guests:
+        scratch = disk is not None and disk.path is None
+        wanted = [(domain, replace(each, disk=attached, disk_is_scratch=scratch)) for domain, each in entrant.wanted]
+        with lab.boot_all(wanted) as guests:
             for step in steps:
                 announce(step.tasks[0].case.name)
                 turn.figures += step_figures(entrant.name, step, _run_step(entrant, guests, step), in_guest=True)

@@ -22,14 +22,27 @@ _START_HINTS = (
         "The host lacks the memory, or something else took its huge pages just now. Run again, or lower --memory.",
     ),
     (r"No space left", "Free some space in the temporary folder (TMPDIR), or under /var/lib/libvirt for a daemon."),
+    (
+        r"Setting CPU affinity failed",
+        "Before 9.2, libvirt needs a CPU in <emulatorpin> on each node that holds the guest's huge pages. Add one.",
+    ),
     (r"O_DIRECT", "Put the benchmark's file on a file system that allows direct I/O."),
+    (
+        r"Could not open '.*': Permission denied|Cannot access storage file",
+        "vmtune changes neither the owner nor the label of a disk. Let QEMU's user (see qemu.conf) enter its folders "
+        "and read it: setfacl -m u:USER:r PATH, and under SELinux, if no guest uses it, chcon -t virt_content_t PATH.",
+    ),
     (
         r"Permission denied|[Ss][Ee][Ll]inux|[Aa]pp[Aa]rmor|security (label|context)",
         "Let QEMU's user (see qemu.conf) read that file and enter its folders. For a denial by SELinux or AppArmor, "
         "see ausearch -m avc or dmesg, and restore the labels with restorecon -R /var/lib/libvirt.",
     ),
     (r"virtlogd", "Start the log daemon: sudo systemctl start virtlogd.socket"),
-    (r"firmware", "Install UEFI firmware (ovmf with apt, edk2-ovmf with dnf or pacman)."),
+    (
+        r"firmware",
+        "An encrypted lab guest needs a stateless UEFI firmware for SEV in /usr/share/qemu/firmware. "
+        "Fedora's and RHEL's edk2-ovmf has one; the ovmf of Debian 12 and 13 does not.",
+    ),
 )
 
 
@@ -54,6 +67,9 @@ def run_failure(name: str, event: str, console: bytes, hint: str | None = None) 
     text = console.decode(errors="replace")
     if "out of memory" in event or "System is deadlocked on memory" in text or "Initramfs unpacking failed" in text:
         message, hint = "ran out of memory", "Give it more with --memory."
+    elif "kill init! exitcode=0x00000004" in text:  # SIGILL
+        message = "has a CPU model that lacks instructions which vmtune's programs were built to use"
+        hint = "This distribution's compiler assumes x86-64-v2 or v3. Give that side a CPU model such as Haswell-noTSX."
     elif panic := re.search(r"Kernel panic - not syncing: ([^\r\n]{0,120})", text):
         message, hint = f"panicked: {printable(panic[1])}", "Check --guest-args and --memory, or try another --kernel."
     elif "no word from vmtune" in text:

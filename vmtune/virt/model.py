@@ -61,6 +61,8 @@ class BootRequest:
     payload: Payload = Payload()
     disk: Path | None = None
     """A file or device on the hypervisor, attached read-only."""
+    disk_is_scratch: bool = False
+    """Whether vmtune made that file, so that libvirt may label it for QEMU."""
     emulated_vcpus: int | None = MAX_EMULATED_VCPUS
     """The most vCPUs to emulate. None keeps the whole shape."""
 

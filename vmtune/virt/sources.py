@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from vmtune.common.safe_xml import parse_xml
 from vmtune.common.spelling import suggest
 from vmtune.domain.reader import parse_domain, read_domain
 from vmtune.domain.view import Domain
@@ -48,6 +49,13 @@ def _with_free_pages(connection: Connection, node: Node) -> Node:
     return replace(node, hugepages=tuple(pools))
 
 
+def security_models(connection: Connection) -> tuple[str, ...]:
+    """The drivers that confine its guests, such as dac, selinux and apparmor."""
+    with libvirt_errors(f"cannot read the host of {connection.uri}"):
+        capabilities = parse_xml(connection.handle.getCapabilities(), connection.uri)
+    return tuple(model.text or "" for model in capabilities.iterfind("host/secmodel/model"))
+
+
 def load_target(uri: str | None, arch: str | None = None) -> Target:
     with open_connection(uri) as connection:
         return target_of(connection, arch)
@@ -58,7 +66,7 @@ def target_of(connection: Connection, arch: str | None = None) -> Target:
     capabilities = kvm_capabilities(connection, arch)
     if capabilities is None:
         return Target(libvirt=connection.libvirt_version)
-    return parse_target(capabilities.encode(), connection.uri, connection.libvirt_version)
+    return parse_target(capabilities.encode(), connection.uri, connection.libvirt_version, connection.qemu_version)
 
 
 def kvm_capabilities(connection: Connection, arch: str | None = None) -> str | None:

@@ -45,8 +45,10 @@ def _add_disk(draft: Draft, devices: Element, path: Path) -> None:
     disk = add(devices, "disk", type="block" if block else "file", device="disk")
     _add_driver(draft, disk)
     source = add(disk, "source", **{"dev" if block else "file": path.absolute()})
-    # libvirt would give the file to QEMU's user, and never gives a read-only one back.
-    add(source, "seclabel", model="dac", relabel="no")
+    # libvirt never gives a read-only file its owner or label back, and a new label cuts off a guest that writes it.
+    for model in ("dac",) if draft.request.disk_is_scratch else ("dac", "selinux"):
+        if model in draft.lab.security_models:  # it refuses any other, and has dac only as root
+            add(source, "seclabel", model=model, relabel="no")
     add(disk, "target", dev="vda", bus="virtio")
     add(disk, "readonly")
     draft.change("devices", "a read-only virtio disk is added for the benchmark")

@@ -37,6 +37,7 @@ class Circumstances:
     embedded: bool
     inherited_args: tuple[str, ...] = ()
     payload_kib: int = 0
+    security_models: tuple[str, ...] = ()
 
 
 @dataclass
