@@ -1,10 +1,13 @@
 """The settings that follow from a profile, a host and what the target supports."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
 from tests.plan.helpers import GIB, MIB, plan, plan_one, shape, warnings_of
 from tests.support.hosts import make_host
+from vmtune.common.idsets import parse_ids
 from vmtune.errors import DoesNotFit, InputError
 from vmtune.plan.model import CpuFeature, Iommu, Pinning
 from vmtune.plan.target import Sev, Target, parse_target, parse_version
@@ -25,7 +28,7 @@ LIMITED = parse_target(CAPABILITIES, "caps.xml")
 
 
 def sev_target(es_guests, snp, libvirt=None):
-    return Target(libvirt, "x86_64", "kvm", sev=Sev(51, 1, 500, es_guests, snp))
+    return Target(libvirt, arch="x86_64", hypervisor="kvm", sev=Sev(51, 1, 500, es_guests, snp))
 
 
 @pytest.mark.parametrize(("vendor", "policy"), [("AMD", "require"), (None, "optional"), ("Intel", None)])
@@ -81,11 +84,37 @@ def test_vcpus_are_fifo_on_isolated_cores_only():
     assert "isolcpus=managed_irq,domain,1-3,5-7" in warnings_of(layout)
 
 
+def test_one_line_isolates_every_guest_and_keeps_what_is_isolated():
+    layout = plan(make_host(sockets=2, isolated=(1, 9)), "low-latency", count=2, vcpus=2)
+    (line,) = re.findall(r"isolcpus=managed_irq,domain,(\S+)", warnings_of(layout))
+    assert parse_ids(line) == {1, 9}.union(*(guest.held_cpus for guest in layout.guests))
+
+
+@pytest.mark.parametrize(
+    ("facts", "model"),
+    [
+        ({"vendor": "AMD", "model": "EPYC-Rome"}, "EPYC-Rome"),
+        ({"vendor": "AMD", "flags": ("sse4a",)}, "Opteron_G3"),
+        ({"flags": ("sse2",)}, "qemu64"),
+    ],
+)
+def test_a_named_model_without_domain_capabilities(facts, model):
+    layout = plan(make_host(**facts), "migratable")
+    assert layout.guests[0].cpu.model == model
+    assert ("distributions do not boot" in warnings_of(layout)) == (model == "qemu64")
+
+
+def test_what_defeats_a_named_model_is_a_warning():
+    assert "Intel model, and the host is AMD" in warnings_of(plan(make_host(vendor="AMD"), cpu_model="Skylake-Server"))
+    assert "unlikely to start" not in warnings_of(plan("epyc-2s", cpu_model="EPYC"))
+    assert "cannot move while it runs" in warnings_of(plan("desktop", "migratable", devices=["01:00.0"]))
+
+
 def test_migratable_ties_nothing_to_the_host():
     guest = plan_one("epyc-2s", "migratable", LIMITED)
     assert (guest.cpu.model, guest.pinning, guest.memory.nodes) == ("EPYC-Rome", Pinning(), ())
     assert not (guest.cpu.features or guest.cpu.cache or guest.memory.page_kib or guest.machine.kvm_features)
-    flagged = make_host(flags=("avx2", "movbe", "invpcid", "aes", "sse4_2"))
+    flagged = make_host(flags=("avx", "avx2", "f16c", "erms", "invpcid", "aes", "sse4_2"))
     assert plan_one(flagged, "migratable").cpu.model == "Haswell-noTSX"
     assert "Nehalem is a cautious guess" in warnings_of(plan(make_host(), "migratable"))
 
@@ -197,10 +226,20 @@ def test_an_old_libvirt_gets_only_what_it_knows():
     assert "dies is left out: it needs libvirt 6.1" in warnings_of(layout)
 
 
-def test_queues_are_mapped_to_io_threads_from_libvirt_10():
+@pytest.mark.parametrize(
+    ("libvirt", "qemu", "mapped"),
+    [
+        ((10, 0, 0), (9, 0, 0), True),
+        ((10, 5, 0), None, True),
+        ((10, 0, 0), None, False),
+        ((11, 0, 0), (8, 2, 2), False),
+        ((9, 10, 0), (9, 0, 0), False),
+    ],
+)
+def test_queues_are_mapped_to_io_threads_from_libvirt_10_with_qemu_9(libvirt, qemu, mapped):
     request = {"near": ["eth0"], "disks": ["/a"]}
-    (disk,) = plan_one("xeon-2s", "io-near-device", Target((10, 0, 0)), **request).devices.disks
-    assert (disk.iothread, disk.queue_iothreads) == (None, (1, 2))
+    (disk,) = plan_one("xeon-2s", "io-near-device", Target(libvirt, qemu), **request).devices.disks
+    assert (disk.iothread, disk.queue_iothreads) == ((None, (1, 2)) if mapped else (1, ()))
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def _disks(context: Context, virtio: bool, queues: int | None, iothreads: int) -
 
     bus = "xen" if context.xen else "virtio" if virtio else "sata"
     threads = tuple(range(1, iothreads + 1)) if bus == "virtio" else ()
-    mapped = len(threads) > 1 and (queues or 0) >= len(threads) and context.target.surely_supports("queue-mapping")
+    mapped = len(threads) > 1 and (queues or 0) >= len(threads) and context.target.maps_queues
     disks = []
     for index, text in enumerate(guest.disks):
         path, form = values.disk_format(text.replace("{name}", context.seat.name))

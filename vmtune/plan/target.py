@@ -28,6 +28,8 @@ SINCE: dict[str, Version] = {
     "queue-mapping": (10, 0),
     "sev-snp": (10, 5),
 }
+_QUEUE_MAPPING_QEMU = (9, 0)
+_SHIPS_WITH_THAT_QEMU = (10, 5)
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,10 @@ class Sev:
 
 @dataclass(frozen=True)
 class Target:
-    """Domain capabilities and the libvirt version. `None` is unknown."""
+    """Domain capabilities and versions. `None` is unknown."""
 
     libvirt: Version | None = None
+    qemu: Version | None = None
     arch: str | None = None  # known exactly when the domain capabilities are
     hypervisor: str | None = None
     machine: str | None = None
@@ -65,8 +68,12 @@ class Target:
         """Whether libvirt is new enough. One of unknown version is taken to be."""
         return self.libvirt is None or self.libvirt >= SINCE[setting]
 
-    def surely_supports(self, setting: str) -> bool:
-        return self.libvirt is not None and self.supports(setting)
+    @property
+    def maps_queues(self) -> bool:
+        """Whether a disk's queues surely can be spread over I/O threads. Ubuntu 24.04 has the libvirt, not the QEMU."""
+        if self.libvirt is None or not self.supports("queue-mapping"):
+            return False
+        return self.qemu >= _QUEUE_MAPPING_QEMU if self.qemu else self.libvirt >= _SHIPS_WITH_THAT_QEMU
 
 
 def too_old(setting: str) -> str:
@@ -88,13 +95,14 @@ def read_target(path: str | Path, libvirt: Version | None = None) -> Target:
     return parse_target(read_bytes(path), display_name(path), libvirt)
 
 
-def parse_target(data: bytes, origin: str, libvirt: Version | None = None) -> Target:
+def parse_target(data: bytes, origin: str, libvirt: Version | None = None, qemu: Version | None = None) -> Target:
     """Read the output of `virsh domcapabilities`."""
     root = parse_xml(decode_text(data, origin), origin)
     if root.tag != "domainCapabilities" or not _text(root, "arch"):
         raise InputError(f"{origin} does not hold domain capabilities", "Save them with virsh domcapabilities.")
     return Target(
         libvirt=libvirt,
+        qemu=qemu,
         arch=_text(root, "arch"),
         hypervisor=_text(root, "domain"),
         machine=_text(root, "machine"),
