@@ -4,16 +4,17 @@ import os
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 
 from vmtune.cli.options import F, combine, format_option
 from vmtune.cli.output import emit, say, terminal_width
+from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
 from vmtune.domain.formats import FORMATS, Tuned
 from vmtune.errors import EnvironmentFailure, InputError
-from vmtune.plan.model import Layout, Reason
+from vmtune.plan.model import Layout, Plan, Reason
 from vmtune.report.host_map import host_map
 
 _GUESTS_EXPLAINED = 4
@@ -35,9 +36,12 @@ def delivery_options(function: F) -> F:
     )(function)
 
 
-def render_files(tuned: Tuned, output_format: str) -> dict[str, str]:
+def render_files(tuned: Tuned, output_format: str, output: str | None) -> dict[str, str]:
     form = FORMATS[output_format]
-    return {stem + form.suffix: text for stem, text in form.render(tuned).items()}
+    files = {stem + form.suffix: text for stem, text in form.render(tuned).items()}
+    if form.bundle and len(files) > 1 and not is_folder(output):
+        return {output_format: form.bundle(files)}
+    return files
 
 
 def is_folder(output: str | None) -> bool:
@@ -85,15 +89,26 @@ def explain(tuned: Tuned, quiet: bool) -> None:
 
 
 def _say_reasons(layout: Layout) -> None:
-    """What holds for every guest is said once."""
+    """What holds for every guest is said once, and so is what holds for guests of one kind."""
     guests = layout.guests
-    counts = Counter(reason for guest in guests for reason in dict.fromkeys(guest.reasons))
-    common = [reason for reason, count in counts.items() if count == len(guests)]
+    common = _shared_reasons(guests)
     _say_section(guests[0].name if len(guests) == 1 else f"All {len(guests)} guests", [*layout.reasons, *common])
-    for guest in guests[:_GUESTS_EXPLAINED]:
-        _say_section(guest.name, (reason for reason in guest.reasons if counts[reason] < len(guests)))
-    if len(guests) > _GUESTS_EXPLAINED and len(common) < len(counts):
-        say(None, f"--format json has the reasons of the other {len(guests) - _GUESTS_EXPLAINED}.")
+    kinds = grouped(zip(layout.placement.seats, guests, strict=True), lambda pair: pair[0].group)
+    unsaid = 0
+    for alike in ([guest for _, guest in pairs] for pairs in kinds.values()):
+        shared = _shared_reasons(alike)
+        title = alike[0].name if len(alike) == 1 else f"{alike[0].name} to {alike[-1].name}"
+        _say_section(title, (reason for reason in shared if reason not in common))
+        for guest in alike[:_GUESTS_EXPLAINED]:
+            _say_section(guest.name, (reason for reason in guest.reasons if reason not in shared))
+        unsaid += sum(not set(guest.reasons).issubset(shared) for guest in alike[_GUESTS_EXPLAINED:])
+    if unsaid:
+        say(None, f"--format json has the reasons of the other {unsaid}.")
+
+
+def _shared_reasons(guests: Sequence[Plan]) -> list[Reason]:
+    counts = Counter(reason for guest in guests for reason in dict.fromkeys(guest.reasons))
+    return [reason for reason, count in counts.items() if count == len(guests)]
 
 
 def _say_section(title: str, reasons: Iterable[Reason]) -> None:

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
-import msgspec
-
-from vmtune.common.stored import FORMAT
+from vmtune.common.stored import FORMAT, to_json
 from vmtune.host.model import Host
 from vmtune.plan.model import Layout, Plan
 
@@ -21,10 +20,21 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Format:
-    """`render` gives a text for each file stem: one per guest, or one for them all."""
+    """`render` gives a text for each file stem. `bundle` makes one text of several files, for want of a folder."""
 
     suffix: str
     render: Callable[[Tuned], dict[str, str]]
+    bundle: Callable[[dict[str, str]], str] | None = None
+
+
+def _export(module: str, bundles: bool = True) -> Format:
+    """Imported on first use, so that XML does not wait for it. An export names its files in full."""
+    name = f"vmtune.domain.exports.{module}"
+    return Format(
+        "",
+        lambda tuned: import_module(name).render(tuned),
+        (lambda files: import_module(name).bundle(files)) if bundles else None,
+    )
 
 
 def _json(tuned: Tuned) -> dict[str, str]:
@@ -40,7 +50,7 @@ def _json(tuned: Tuned) -> dict[str, str]:
         "reasons": layout.reasons,
         "warnings": layout.warnings,
     }
-    return {"plan": msgspec.json.format(msgspec.json.encode(plan), indent=2).decode() + "\n"}
+    return {"plan": to_json(plan, sort=False)}
 
 
 def _guest(plan: Plan, xml: str) -> dict[str, object]:
@@ -66,4 +76,9 @@ def _guest(plan: Plan, xml: str) -> dict[str, object]:
 FORMATS = {
     "xml": Format(".xml", lambda tuned: tuned.documents),
     "json": Format(".json", _json),
+    "virt-install": _export("virt_install"),
+    "nova": _export("nova"),
+    "kubevirt": _export("kubevirt"),
+    "proxmox": _export("proxmox"),
+    "xl": _export("xl", bundles=False),
 }
