@@ -52,6 +52,10 @@ def check_key_slots(target: Target, kind: str, guests: int) -> None:
 
 def plan_encryption(target: Target, kind: str, notes: Notes) -> Encryption:
     notes.because("encryption", f"{kind.upper()} without debugging, on UEFI, with virtio going through bounce buffers")
+    if kind == "sev-snp":
+        notes.warn(
+            "SNP needs a stateless UEFI firmware, which Debian 13 lacks; without one, use --set encryption=sev-es"
+        )
     if target.sev is None:
         notes.warn(f"without --domcaps it is not known that the host offers {kind.upper()}; libvirt finds the C-bit")
     return Encryption(
