@@ -84,6 +84,15 @@ def test_host_that_is_set_up_well_is_clean(vmtune, kind):
     assert [skipped["id"] for skipped in result["not_checked"]] == ["kvm-access"]
 
 
+@pytest.mark.parametrize(
+    ("name", "movable"), [("megasas0-msix9", False), ("smartpqi", False), ("megasas0-msix0", True)]
+)
+def test_raid_controllers_queues_are_the_kernels_to_place(vmtune, name, movable):
+    host = capture({"proc/interrupts": f" 50: 0 PCI-MSI {name}", "proc/irq/50/smp_affinity_list": "2-3"})
+    found = {finding["id"] for finding in audit(vmtune, GUESTS["dedicated"](), "--host", host)["findings"]}
+    assert ("irq-on-guest-cores" in found) == movable
+
+
 def test_advice_follows_the_guests(vmtune):
     host = capture(SHARING | pool(0, 0))
     assert audit(vmtune, GUESTS["oversubscribed"](), "--host", host)["findings"] == []

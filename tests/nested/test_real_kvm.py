@@ -17,6 +17,7 @@ echo 1 > /sys/kernel/mm/ksm/run; echo 1 > /proc/sys/kernel/numa_balancing
 echo 0 > /sys/module/kvm/parameters/halt_poll_ns
 echo 3 > /sys/devices/system/node/node1/hugepages/hugepages-2048kB/nr_hugepages
 echo +cpuset > /sys/fs/cgroup/cgroup.subtree_control; mkdir {HOST_GROUP}
+sleep infinity >/dev/null 2>&1 & echo $! > {HOST_GROUP}/cgroup.procs
 rm -rf /etc/libvirt /var/lib/libvirt; mkdir -p /etc/libvirt/hooks/qemu.d
 printf '%s\\n' 'user = "root"' 'group = "root"' 'stdio_handler = "file"' 'security_driver = "none"' \
     'cgroup_controllers = []' 'namespaces = []' > /etc/libvirt/qemu.conf

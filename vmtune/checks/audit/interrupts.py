@@ -8,7 +8,9 @@ from vmtune.checks.finding import Unknown
 from vmtune.host.model import Device
 
 # The kernel spreads these over all CPUs and lets nobody move them. Each fires only for I/O from its own CPUs.
-_MANAGED = re.compile(r"nvme\d+q[1-9]\d*|virtio\d+-req\.\d+|virtio\d+-request")
+_MANAGED = re.compile(
+    r"(nvme\d+q|(megasas|mpt[23]sas|mpi3mr)\d+-msix)[1-9]\d*|smartpqi|virtio\d+-req\.\d+|virtio\d+-request"
+)
 _NOT_A_QUEUE = re.compile(r"nvme\d+q0|.*(async|misc|config|mbx|ctrl|fdir).*")
 _QUEUED_CLASSES = ("0108", "0200", "0207")  # NVMe, Ethernet, InfiniBand
 

@@ -105,14 +105,15 @@ def irqbalance(subject: Subject) -> Iterator[Fault]:
 
 @rule("rt-throttling", "warning", "isolation")
 def rt_throttling(subject: Subject) -> Iterator[Fault]:
-    """The kernel stops real-time threads for a share of every period, however idle the rest of the host is."""
+    """The kernel stops real-time threads for a share of every period: always before Linux 6.12, and since then
+    where it has real-time group scheduling or another task waits for the CPU."""
     if not subject.guests.realtime:
         return
     runtime, period = subject.host.rt_runtime_us, subject.host.rt_period_us or 1_000_000
     if runtime is None:
         raise Unknown("the host's description does not say whether it throttles real-time tasks")
     yield Advice(
-        f"The real-time vCPUs of {names(subject.guests.realtime)} stall for {(period - runtime) // 1000} ms "
+        f"The real-time vCPUs of {names(subject.guests.realtime)} may stall for {(period - runtime) // 1000} ms "
         f"in every {period // 1000} ms.",
         f"Once they are on isolated cores, lift the limit:\necho -1 > {RT_RUNTIME}",
         changes=(Write(RT_RUNTIME, "-1"),),
