@@ -12,6 +12,7 @@ from tests.exports.support import REALTIME, TWO_CELLS, WINDOWS, exported, planne
 from vmtune.common.idsets import parse_ids
 
 PID_FOLDER = "/var/run/qemu-server"
+TOPOEXT = 1 << 22
 
 
 @contextmanager
@@ -83,7 +84,10 @@ def test_qemu_takes_the_threads_dies_and_flags_from_args(vmtune):
         assert shape == [ours.topology.sockets, ours.topology.dies, ours.topology.cores, ours.topology.threads]
         assert ask("qom-get", path="/machine", property="mem-merge") is False
         assert "topoext" in ours.cpu.features
-        assert any(word["features"] for word in ask("qom-get", path=cpus[0]["qom-path"], property="filtered-features"))
+        # The emulator lacks topoext, so a request for it shows among the features that QEMU had to take away.
+        words = ask("qom-get", path=cpus[0]["qom-path"], property="filtered-features")
+        refused = {(word["cpuid-input-eax"], word["cpuid-register"]): word["features"] for word in words}
+        assert refused[0x80000001, "ECX"] & TOPOEXT
 
 
 @pytest.mark.emulators(1)

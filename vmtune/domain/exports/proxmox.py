@@ -210,6 +210,8 @@ def _devices(guest: Guest) -> Lines:
             if _PLAIN.fullmatch(address) and guest.carry("mac", within=element)
             else f"model={model}"
         ]
+        if not address:
+            guest.note("an interface without a MAC address gets a new one at each start, unless added with qm set")
         words.append(f"bridge={bridge or 'vmbr0'}")
         if nic.driver.get("queues", "").isdecimal() and guest.carry("driver/@queues[.<=64]", within=element):
             words.append(f"queues={nic.driver['queues']}")
