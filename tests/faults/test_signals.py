@@ -116,6 +116,26 @@ def test_a_signal_while_uploads_are_removed_leaves_no_pool(as_command):
         assert daemon.leftovers() == []
 
 
+def test_a_signal_as_a_round_is_saved_does_not_lose_it(as_command, tmp_path):
+    lines = """
+    from vmtune.measure import checkpoint, results
+    send_before(checkpoint, "save_results")
+    sides = {"host": results.Side(execution="bare-metal")}
+    checkpoint.Checkpoint("r.json").save(results.Results(sides=sides, results=(), rounds_done=1))
+    """
+    as_command(lines)
+    assert load_results(tmp_path / "r.json").rounds_done == 1
+
+
+def test_a_signal_as_a_command_starts_does_not_leave_it_running(as_command):
+    lines = """
+    from vmtune.measure.stations import processes, station
+    processes._guard = lambda pid: print(pid, end="") or send()
+    processes.run_processes([station.Invocation("nap", ("sleep", "20"), 20, tuple(os.sched_getaffinity(0)))])
+    """
+    assert not Path(f"/proc/{int(as_command(lines))}").exists()
+
+
 def test_sigkill_in_the_middle_of_a_write_leaves_only_the_old_file(as_command, tmp_path):
     (tmp_path / "r.json").write_text("old")
     lines = """

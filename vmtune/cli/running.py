@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -137,8 +137,7 @@ class _Progress(Observer):
         if results.rounds_done == results.rounds_planned:
             self._stack.close()
         if not self._show:
-            with suppress(OSError):  # a log on a full disk must not end the run
-                say(None, f"Round {results.rounds_done} of {results.rounds_planned} is done.")
+            say(None, f"Round {results.rounds_done} of {results.rounds_planned} is done.")
 
 
 @contextmanager

@@ -5,10 +5,11 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from vmtune.common.files import private_folder, state_folder
+from vmtune.common.interrupts import uninterrupted
 from vmtune.errors import EnvironmentFailure, InputError
 from vmtune.measure.results import Results
 from vmtune.measure.storage import save_results
@@ -33,6 +34,10 @@ class Checkpoint:
 
     def save(self, results: Results, final: bool = False) -> None:
         """Never raises for want of space: the rounds are still in memory, and the run goes on."""
+        with nullcontext() if final else uninterrupted():  # only the final save can wait for a pipe's reader
+            self._save(results, final)
+
+    def _save(self, results: Results, final: bool) -> None:
         if self._output and (final or not _is_stream(self._output)):
             try:
                 save_results(results, self._output)

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
+from vmtune.common.interrupts import uninterrupted
 from vmtune.common.resources import static_program
 from vmtune.errors import EnvironmentFailure
 from vmtune.measure.benchmarks.case import Disk
@@ -52,6 +53,7 @@ class LocalStation:
         return str(path)
 
     @cached_property
+    @uninterrupted()
     def _folder(self) -> Path:
         """Locked while in use, so that a later run can tell what a killed one left."""
         try:
@@ -62,7 +64,7 @@ class LocalStation:
             ) from None
         descriptor = os.open(folder, os.O_RDONLY)
         self._stack.callback(os.close, descriptor)
-        self._stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        self._stack.callback(uninterrupted()(shutil.rmtree), folder, ignore_errors=True)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         return Path(folder)
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from vmtune.common.idsets import format_ids
+from vmtune.common.interrupts import uninterrupted
 from vmtune.common.units import format_duration
 from vmtune.errors import EnvironmentFailure, RunFailure
 from vmtune.measure.stations.station import Invocation
@@ -69,6 +70,7 @@ class _Child:
     def running(self) -> bool:
         return self._watcher.is_alive()
 
+    @uninterrupted()
     def close(self) -> None:
         self._kill_group()
         self._watcher.join()
@@ -94,8 +96,9 @@ def run_processes(invocations: Sequence[Invocation], script: bytes = b"") -> lis
     with ExitStack() as stack:
         children = []
         for invocation in invocations:
-            children.append(_Child(invocation, script))
-            stack.callback(children[-1].close)
+            with uninterrupted():
+                children.append(_Child(invocation, script))
+                stack.callback(children[-1].close)
         _collect(children)
     return [
         Ended(child.process.returncode, bytes(child.stdout), bytes(child.stderr), child.ended - child.started)
