@@ -63,6 +63,7 @@ LIMITS = {
     "Lines of one benchmark run's output": "measure.benchmarks.output.MAX_LINES",
     "A command's output on a host": "measure.stations.processes.MAX_OUTPUT_BYTES",
     "A command's output in a guest": "virt.guest.MAX_OUTPUT_BYTES",
+    "CPU seconds for a `--metric` pattern to search it": "measure.user_command.MAX_SEARCH_SECONDS",
     "A guest's console, of which the end is kept": "virt.guest.MAX_CONSOLE_BYTES",
     "One reply of a guest": "virt.guest.MAX_REPLY_BYTES",
     "Files packed into a guest": "virt.image.contents.MAX_PAYLOAD_KIB",
@@ -109,12 +110,13 @@ def schema(kind: type, title: str, **more_keys: dict[str, Any]) -> str:
 
 def generated() -> dict[str, str]:
     extends = {"type": "string", "description": "The name or path of the profile that this one starts from."}
+    order = {"type": "array", "items": {"type": "string"}, "description": "The sides' names, the reference first."}
     return {
         "docs/rules.md": rules_page(),
         "docs/formats.md": formats_page(),
         "vmtune/schemas/host.schema.json": schema(Host, "vmtune host snapshot"),
         "vmtune/schemas/profile.schema.json": schema(Profile, "vmtune profile", extends=extends),
-        "vmtune/schemas/results.schema.json": schema(Results, "vmtune results"),
+        "vmtune/schemas/results.schema.json": schema(Results, "vmtune results", side_order=order),
     }
 
 

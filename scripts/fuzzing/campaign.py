@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
@@ -10,11 +9,12 @@ from dataclasses import dataclass, field
 from itertools import count as forever
 from random import Random
 from tempfile import TemporaryDirectory
-from typing import Literal, NoReturn
+from typing import Literal
 from unittest.mock import patch
 
 import click
 
+from vmtune.common.cpu_limit import cpu_limit
 from vmtune.errors import VmtuneError
 
 CPU_SECONDS_PER_INPUT = 10
@@ -86,13 +86,15 @@ def fuzz(target: Target, seed: int, *, count: int | None = None, seconds: float 
 
 def attempt(target: Target, data: bytes) -> Literal["accepted", "refused"] | Failure:
     try:
-        with _time_limit():
+        with cpu_limit(CPU_SECONDS_PER_INPUT, TooSlow(f"more than {CPU_SECONDS_PER_INPUT} s of CPU")):
             target.read(data)
+    except click.Abort:
+        raise  # Ctrl-C
     except (VmtuneError, click.ClickException):
         return "refused"
     except (Exception, TooSlow) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        frame = next((each for each in reversed(frames) if "/vmtune/" in each.filename), frames[-1])
+        frame = next((each for each in reversed(frames) if _is_parser(each.filename)), frames[-1])
         place = f"{type(error).__name__} in {os.path.basename(frame.filename)}:{frame.lineno}"
         return Failure(data, place, f"{place}: {str(error)[:200]!a}", traceback.format_exc())
     return "accepted"
@@ -112,19 +114,8 @@ def scratch_folder() -> Iterator[None]:
             yield
 
 
-@contextmanager
-def _time_limit() -> Iterator[None]:
-    """CPU time, so that a busy machine fails nothing."""
-
-    def expire(_number: int, _frame: object) -> NoReturn:
-        raise TooSlow(f"more than {CPU_SECONDS_PER_INPUT} s of CPU")
-
-    signal.signal(signal.SIGPROF, expire)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_PER_INPUT)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+def _is_parser(path: str) -> bool:
+    return "/vmtune/" in path and not path.endswith("/cpu_limit.py")
 
 
 def _cpu_seconds() -> float:

@@ -131,9 +131,7 @@ def past_the_limits() -> Iterator[Probe]:
         yield Probe(f"8 GiB for {command.split()[0]}", command, lambda: 8 * 2**30)
     yield Probe("endless domain", "lint /dev/zero --host example:laptop")
     yield Probe("endless results", "report /dev/zero")
-    yield Probe(
-        "kernel size", "compare --accel tcg --quick --share-cores --kernel input", lambda: MAX_KERNEL_BYTES + 1
-    )
+    yield Probe("kernel size", "compare --accel tcg --quick --share-cores --kernel input", lambda: MAX_KERNEL_BYTES + 1)
     yield Probe("XML depth", _LINT, lambda: "<domain>" * 100_000)
     yield Probe("XML tags", _LINT, lambda: f"<domain>{'<a/>' * MAX_XML_TAGS}</domain>")
     yield Probe("XML attributes", _LINT, lambda: "<domain " + "".join(f"a{n}='' " for n in range(10**6)) + "/>")

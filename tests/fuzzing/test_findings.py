@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests.lint.domains import domain_xml, server
-from tests.support.hosts import write_snapshot
+from tests.support.hosts import make_host, write_snapshot
 from tests.support.results import write_results
 from tests.verify.test_larger_hosts import DOMAIN, HOST, write_qemu
 from vmtune.checks.verify.verifier import verify_domain
@@ -101,3 +102,25 @@ def test_a_mapped_file_may_have_control_characters_in_its_name(tmp_path):
 
 def test_modules_that_need_each_other_load_once_each():
     assert load_order(["a"], {"a": ["b", "a"], "b": ["a"]}) == ["b", "a"]
+
+
+def test_a_metric_pattern_that_blows_up_is_stopped(vmtune, monkeypatch):
+    monkeypatch.setattr("vmtune.measure.user_command.MAX_SEARCH_SECONDS", 0.05)
+    outcome = vmtune("bench", "--quick", "--cmd", f"echo {'1' * 60}", "--metric", "rate:higher=(1+)+x", status=3)
+    assert "past the limit of 0.05 s" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        ({"l3_kib": {0: 10**400}}, "impossible amount"),
+        ({"hugetlbfs_kib": (2**2000,)}, "impossible page size"),
+        ({"physical_address_bits": 10**12}, "impossible physical_address_bits"),
+        ({"memlock_kib": -2}, "impossible memlock_kib"),
+    ],
+)
+def test_impossible_numbers_in_a_host(vmtune, change, says):
+    host = replace(make_host(), **change)
+    assert says in vmtune("host", "--host", write_snapshot(host, "host.json"), status=2).stderr
+    write_results("results.json", {"host": 1}, sides={"host": {"host": host}})
+    assert says in vmtune("report", "results.json", status=2).stderr

@@ -38,9 +38,13 @@ def parse_xml(text: str, name: str, most_tags: int = MAX_XML_TAGS) -> Element:
         raise InputError(f"{name} is past the limit of {most_tags} XML tags", "Check that it is the right file.")
     parser = etree.XMLParser(resolve_entities=False, load_dtd=False, no_network=True, strip_cdata=False)
     try:
-        return etree.fromstring(("\n" * above.count("\n") + document).encode(errors="replace"), parser)
+        root = etree.fromstring(("\n" * above.count("\n") + document).encode(errors="replace"), parser)
     except etree.XMLSyntaxError as error:
         raise _explain(error, name, document) from None
+    for entry in parser.error_log:
+        if entry.type_name == "WAR_UNDECLARED_ENTITY":  # under a DOCTYPE, libxml2 would drop it without a word
+            raise InputError(f"{name}, line {entry.line}: XML entities are never expanded", "Write its value in place.")
+    return root
 
 
 def _explain(error: etree.XMLSyntaxError, name: str, document: str) -> InputError:

@@ -13,6 +13,8 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _EDGE_LINES = 1000  # prompts are looked for in this many, so that a large file is not split
+_DECLARED = re.compile(rb"""<\?xml [^>]*encoding=["']((?:iso-?8859|windows|koi8|euc|shift|gb|big5)[\w-]*)""", re.I)
+_UTF8_LETTER = re.compile(rb"[\xc2-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")  # shows damaged UTF-8 for what it is
 _TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\n]{0,256}\x07)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _PROMPT = re.compile(
@@ -38,8 +40,17 @@ def encoding_of(data: bytes) -> str:
     try:
         data.decode()
     except UnicodeDecodeError:
-        return "cp1252"
+        return _declared(data) or ("utf-8" if _UTF8_LETTER.search(data) else "cp1252")
     return "utf-8"
+
+
+def _declared(data: bytes) -> str | None:
+    """The encoding in an XML declaration, if it names a regional one."""
+    match = _DECLARED.search(data[:4096])
+    try:
+        return codecs.lookup(match[1].decode()).name if match else None
+    except LookupError:
+        return None
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -47,7 +58,10 @@ def decode_text(data: bytes, name: str) -> str:
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not text, or is cut short ({error.reason})", "Save it again as UTF-8.") from None
+        raise InputError(
+            f"{name} is not text, mixes encodings or is cut short ({error.reason} at byte {error.start})",
+            "Save it again as UTF-8.",
+        ) from None
     if "\0" in text:
         raise InputError(f"{name} is not a text file", "Check the path, and unpack the file if it is compressed.")
     return _TERMINAL_ESCAPE.sub("", re.sub(r"\r+\n?", "\n", text))

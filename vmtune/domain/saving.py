@@ -48,7 +48,7 @@ def replace_file(path: str, xml: str) -> Path:
         xml = xml.replace("\n", "\r\n")
     backup = _unused(Path(f"{path}.bak"))
     write_whole(backup, original, mode=stat.S_IMODE(os.stat(path).st_mode))
-    write_whole(path, xml.encode(encoding))
+    write_whole(path, xml.encode(encoding, errors="xmlcharrefreplace"))
     return backup
 
 

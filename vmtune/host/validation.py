@@ -6,13 +6,13 @@ from itertools import pairwise
 
 from vmtune.common.limits import MAX_CPUS, MAX_SIZE_KIB
 from vmtune.errors import InputError
-from vmtune.host.model import Host
+from vmtune.host.model import UNLIMITED, Host
 
 
 def validated(host: Host, origin: str) -> Host:
     if not host.cpus:
         raise InputError(f"{origin} describes no online CPU", "Save the host's description again.")
-    for check in (_numbering, _references, _sizes):
+    for check in (_numbering, _references, _sizes, _settings):
         for problem in check(host):
             raise InputError(f"{origin} {problem}", "Save the host's description again, whole and unedited.")
     return host
@@ -49,9 +49,17 @@ def _references(host: Host) -> Iterator[str]:
 def _sizes(host: Host) -> Iterator[str]:
     pools = [pool for owner in (*host.nodes, host) for pool in owner.hugepages or ()]  # type: ignore[attr-defined]
     amounts = [host.memory_kib, *(node.memory_kib for node in host.nodes), *(pool.total for pool in pools)]
+    amounts += [*(pool.free for pool in pools), *host.l2_kib.values(), *host.l3_kib.values()]
     for amount in filter(None, amounts):
         if not 0 <= amount <= MAX_SIZE_KIB:
             yield f"has an impossible amount of memory or pages, {amount}"
-    for size in (*(pool.size_kib for pool in pools), *(host.hugepage_sizes_kib or ())):
-        if size <= 0 or size.bit_count() != 1:
+    for size in (*(pool.size_kib for pool in pools), *(host.hugepage_sizes_kib or ()), *(host.hugetlbfs_kib or ())):
+        if not 0 < size <= MAX_SIZE_KIB or size.bit_count() != 1:
             yield f"has an impossible page size of {size} KiB"
+
+
+def _settings(host: Host) -> Iterator[str]:
+    most = {"physical_address_bits": 64, "default_hugepage_kib": MAX_SIZE_KIB}
+    for key, limit in (most | dict.fromkeys(("memlock_kib", "rt_runtime_us", "rt_period_us"), 2**64)).items():
+        if not UNLIMITED <= (getattr(host, key) or 0) <= limit:
+            yield f"has an impossible {key}, {getattr(host, key)}"

@@ -3,15 +3,23 @@
 from collections import Counter
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import asdict, replace
+
 from vmtune.common.files import display_name, read_text, write_whole
 from vmtune.common.limits import MAX_SIDES
 from vmtune.common.stored import decode_stored, to_json
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
+from vmtune.host.validation import validated
 from vmtune.measure.bundle_output import is_bundle_output, read_bundle_output
 from vmtune.measure.results import Results
 
 MAX_RESULTS_BYTES = 128 * 2**20
+
+
+class _Order(msgspec.Struct):
+    side_order: tuple[str, ...] = ()
 
 
 def load_results(path: str | Path) -> Results:
@@ -21,11 +29,12 @@ def load_results(path: str | Path) -> Results:
 
 def parse_results(text: str, name: str) -> Results:
     """Reads what a bundle's script printed as well."""
-    results = (
-        read_bundle_output(text, name) if is_bundle_output(text) else decode_stored(text, Results, name, "results")
-    )
+    results = read_bundle_output(text, name) if is_bundle_output(text) else _in_order(text, name)
     if fault := _inconsistency(results):
         raise InputError(f"{name} cannot be read as results: {fault}", "Use a file as bench -o or compare -o wrote it.")
+    for side, described in results.sides.items():
+        if described.host:
+            validated(described.host, f"{name}: the host of the side {excerpt(side)}")
     return results
 
 
@@ -35,8 +44,20 @@ def save_results(results: Results, path: str | Path) -> None:
 
 
 def results_json(results: Results) -> str:
-    """Keys are not sorted, since the order of the sides says which is the reference."""
-    return to_json(results, sort=False)
+    return to_json(stored_results(results), sort=False)
+
+
+def stored_results(results: Results) -> dict[str, object]:
+    """The first side is the reference, and tools such as jq and Ansible sort keys, so the order is stated too."""
+    return {**asdict(results), "side_order": tuple(results.sides)}
+
+
+def _in_order(text: str, name: str) -> Results:
+    results = decode_stored(text, Results, name, "results")
+    order = decode_stored(text, _Order, name, "results").side_order
+    return replace(
+        results, sides={side: results.sides[side] for side in order if side in results.sides} | results.sides
+    )
 
 
 def _inconsistency(results: Results) -> str | None:

@@ -13,6 +13,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
+from vmtune.common.cpu_limit import cpu_limit
 from vmtune.common.text import excerpt, printable
 from vmtune.common.units import GIB, MIB
 from vmtune.errors import InputError, RunFailure
@@ -22,6 +23,7 @@ from vmtune.virt.model import Completed, Payload
 
 DEFAULT_TIMEOUT_SECONDS = 3600
 MEMORY_PER_CPU_KIB = 512 * MIB
+MAX_SEARCH_SECONDS = 10
 SHOWN_LINES = 20
 
 _METRIC = re.compile(
@@ -152,7 +154,12 @@ def _metric_pattern(text: str) -> MetricPattern:
 
 
 def _figure(pattern: MetricPattern, done: Completed) -> float:
-    found = pattern.regex.findall(done.stdout) or pattern.regex.findall(done.stderr)
+    too_slow = RunFailure(
+        f"--metric {pattern.name} is past the limit of {MAX_SEARCH_SECONDS} s to search the command's output",
+        "Start the pattern with ^ or a fixed word, and put no + or * around another.",
+    )
+    with cpu_limit(MAX_SEARCH_SECONDS, too_slow):
+        found = pattern.regex.findall(done.stdout) or pattern.regex.findall(done.stderr)
     if not found:
         raise RunFailure(f"--metric {pattern.name} matches nothing that the command printed", _shown_output(done))
     text = found[-1].strip()

@@ -109,7 +109,7 @@ def _node(host: Host, node: Node, cores: Sequence[Core]) -> _Branch:
     if node.memory_kib is not None:
         label += f": {format_size(node.memory_kib) if node.memory_kib else 'no memory'}"
     if node.distances and len(node.distances) > 1:
-        label += f", distances {' '.join(map(str, node.distances.values()))}"
+        label += f", distances {' '.join(str(distance) for _, distance in sorted(node.distances.items()))}"
     return _Branch(label, [*map(_Branch, _pools(node.hugepages)), *_caches(host, cores), *_devices(host, node.id)])
 
 

@@ -4,8 +4,6 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 
-import msgspec
-
 from vmtune.common.stored import to_json
 from vmtune.common.text import printable
 from vmtune.measure.breakdowns import rank_ablations, slow_cpus, together_against_alone
@@ -13,6 +11,7 @@ from vmtune.measure.comparison import Comparison
 from vmtune.measure.gate import Check, GateOutcome
 from vmtune.measure.results import Series
 from vmtune.measure.statistics import Interval, Ratio, typical
+from vmtune.measure.storage import stored_results
 from vmtune.report.answer import answer
 from vmtune.report.assessment import Assessment
 from vmtune.report.gate_section import gate_sentence
@@ -37,7 +36,7 @@ def results_json(assessment: Assessment) -> str:
         for found in slow_cpus(results)
     ]
     record = {
-        **msgspec.to_builtins(results),
+        **stored_results(results),
         "answer": answer(assessment),
         "marks": {name: side_marks(results, name) for name in results.sides},
         "tolerance": tolerance,
