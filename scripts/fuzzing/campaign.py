@@ -61,7 +61,7 @@ class TooSlow(BaseException):
 
 
 def fuzz(target: Target, seed: int, *, count: int | None = None, seconds: float = 0) -> Tally:
-    """Some accepted inputs are damaged further, which reaches states that lie several faults deep."""
+    """Damage starts once a seed has been accepted. Some accepted inputs are damaged further, to reach deeper."""
     rng, tally = Random(f"{target.name} {seed}"), Tally()
     with scratch_folder():
         seeds, kept = list(target.seeds()), list[bytes]()
@@ -70,7 +70,7 @@ def fuzz(target: Target, seed: int, *, count: int | None = None, seconds: float 
             if count is None and _cpu_seconds() > deadline:
                 break
             data = rng.choice(kept if kept and rng.random() < 0.5 else seeds)
-            for _ in range(rng.choice((1, 1, 2, 4))):
+            for _ in range(rng.choice((1, 1, 2, 4)) if tally.accepted else 0):
                 data = target.mutate(rng, data, rng.choice(seeds))
             outcome = attempt(target, data)
             if isinstance(outcome, Failure):

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 import click
+import yaml
 from click.testing import CliRunner
 from lxml import etree
 
-from fuzzing.mutations import MARKUP
+from fuzzing.mutations import MARKUP, NEW_LINE, SUBSTITUTION
 from vmtune.cli.main import cli
 from vmtune.cli.output import say
 from vmtune.errors import VmtuneError
@@ -24,6 +25,9 @@ PROJECT = Path(__file__).parents[2]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _FORMULA = re.compile(r"\s*(?:[=+@]|-(?![0-9]|inf))")
+_FENCED = re.compile(r"^(```+).*?^\1$", re.MULTILINE | re.DOTALL)
+_QUOTED = re.compile(r"""^ *#.*|"'"|'[^']*'""", re.MULTILINE)
+_CONFIGURATIONS = ("nova", "kubevirt", "proxmox", "xl", "tuned", "systemd", "cmdline")
 
 T = TypeVar("T")
 
@@ -62,19 +66,31 @@ def contents(paths: Iterable[Path], most_bytes: int = 64 * 1024) -> list[bytes]:
 
 
 def check_form(output: str, form: str) -> None:
+    if form in ("hook", "virt-install"):
+        _check_script(output)
+        return
     assert not _CONTROL.search(output), f"a control character in {form}"
     if form in ("json", "sarif"):
         json.loads(output, parse_constant=_not_json)
     elif form in ("xml", "junit") and output:
         etree.fromstring(output.encode())
     elif form in ("html", "markdown"):
-        assert MARKUP not in re.sub(r"(?ms)^(```+).*?^\1$", "", output), f"unescaped text in {form}"
+        assert MARKUP not in _FENCED.sub("", output), f"unescaped text in {form}"
     elif form == "csv":
         cells = (cell for row in csv.reader(io.StringIO(output)) for cell in row)
         assert not any(map(_FORMULA.match, cells)), "a formula in CSV"
-    elif form in ("hook", "virt-install"):
-        syntax = subprocess.run(["bash", "-n"], input=output, capture_output=True, text=True, check=False)
-        assert syntax.returncode == 0, syntax.stderr
+    elif form == "kubevirt":
+        list(yaml.safe_load_all(output))
+    if form in _CONFIGURATIONS:
+        assert NEW_LINE not in output, f"a stray line in {form}"
+        assert form == "xl" or SUBSTITUTION not in _QUOTED.sub("", output), f"unquoted text in {form}"
+
+
+def _check_script(script: str) -> None:
+    syntax = subprocess.run(["bash", "-n"], input=script, capture_output=True, text=True, check=False)
+    assert syntax.returncode == 0, syntax.stderr
+    bare = _QUOTED.sub("", script)
+    assert SUBSTITUTION not in bare and NEW_LINE not in bare, "unquoted text in a script"
 
 
 def _not_json(constant: str) -> NoReturn:

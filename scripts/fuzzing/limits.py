@@ -9,6 +9,8 @@ import sys
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import mul
 from pathlib import Path
 
 import msgspec
@@ -18,6 +20,7 @@ from tests.support.commands import VMTUNE
 from tests.support.hosts import make_host
 from tests.support.results import make_results, make_series
 from vmtune.common.limits import MAX_CPUS, MAX_FILE_BYTES, MAX_GUESTS, MAX_XML_DEPTH, MAX_XML_TAGS
+from vmtune.domain.reader import MAX_DOMAIN_TAGS
 from vmtune.host import archive
 from vmtune.measure.storage import MAX_RESULTS_BYTES
 from vmtune.plan.loading import MAX_EXTENDS, MAX_PROFILE_BYTES
@@ -95,7 +98,12 @@ def _lscpu(cpus: int) -> str:
 
 
 def _pins(count: int, cpuset: Callable[[int], str]) -> str:
-    return domain_xml(pins="".join(f"<vcpupin vcpu='{n}' cpuset='{cpuset(n)}'/>" for n in range(count)))
+    return str(domain_xml(pins="".join(f"<vcpupin vcpu='{n}' cpuset='{cpuset(n)}'/>" for n in range(count))))
+
+
+def _deep_and_wide() -> str:
+    tag, levels, leaves = "a" * 999, MAX_XML_DEPTH - 9, "".join(f"<b{n}/>" for n in range(90_000))
+    return str(domain_xml(features=f"<{tag}>" * levels + leaves + f"</{tag}>" * levels))
 
 
 def _entities() -> str:
@@ -122,6 +130,10 @@ def _results(sides: int = 2, rounds: int = 10, series: int = 0) -> bytes:
     return msgspec.json.encode(make_results(dict.fromkeys(names, 1), rounds=rounds, extra=more))
 
 
+def _numbers(first: int, count: int) -> str:
+    return ",".join(map(str, range(first, first + count)))
+
+
 def _large_host() -> bytes:
     return msgspec.json.encode(make_host(sockets=16, l3s_per_node=16, cores_per_l3=16, node_gib=4096))
 
@@ -131,9 +143,14 @@ def past_the_limits() -> Iterator[Probe]:
         yield Probe(f"8 GiB for {command.split()[0]}", command, lambda: 8 * 2**30)
     yield Probe("endless domain", "lint /dev/zero --host example:laptop")
     yield Probe("endless results", "report /dev/zero")
-    yield Probe("kernel size", "compare --accel tcg --quick --share-cores --kernel input", lambda: MAX_KERNEL_BYTES + 1)
+    yield Probe(
+        "kernel size",
+        "compare --bench jitter --accel tcg --quick --share-cores --kernel input",
+        lambda: MAX_KERNEL_BYTES + 1,
+    )
     yield Probe("XML depth", _LINT, lambda: "<domain>" * 100_000)
-    yield Probe("XML tags", _LINT, lambda: f"<domain>{'<a/>' * MAX_XML_TAGS}</domain>")
+    yield Probe("XML tags", _LINT, lambda: f"<domain>{'<a/>' * MAX_DOMAIN_TAGS}</domain>")
+    yield Probe("XML tags of a host", _HOST, lambda: f"<topology>{'<a/>' * MAX_XML_TAGS}</topology>")
     yield Probe("XML attributes", _LINT, lambda: "<domain " + "".join(f"a{n}='' " for n in range(10**6)) + "/>")
     yield Probe("XML entities", _LINT, _entities)
     yield Probe("JSON depth", "report input", lambda: '{"x":' + "[" * 10**7)
@@ -150,11 +167,7 @@ def past_the_limits() -> Iterator[Probe]:
     yield Probe("guests", f"{_GEN} --count {MAX_GUESTS + 1}")
     yield Probe("[[guests]] tables", _PROFILE, lambda: "[[guests]]\n" * (MAX_PROFILE_BYTES // 12))
     yield Probe("extends", _PROFILE, _extends_chain)
-    yield Probe(
-        "sweep",
-        f"{_BUNDLE} pubsub:size={','.join(map(str, range(64, 300)))},work={'1,' * 200}1,2,3"
-        f",warmup={','.join(map(str, range(100)))}",
-    )
+    yield Probe("sweep", f"{_BUNDLE} pubsub:size={_numbers(64, 1000)},work={_numbers(0, 1000)}")
     yield Probe("suites in suites", f"{_BUNDLE} ./input", _suite_tree)
     yield Probe("sides", "compare" + " host" * 101)
     yield Probe("sides in results", "report input", lambda: _results(sides=3000))
@@ -165,20 +178,12 @@ def past_the_limits() -> Iterator[Probe]:
 def within_the_limits() -> Iterator[Probe]:
     for letter in " \n<{$0,\r\x1b":
         for command in (_HOST, _LINT, "report input"):
-            yield Probe(f"16 MiB of {letter!r} for {command.split()[0]}", command, lambda letter=letter: letter * _FILL)
+            yield Probe(f"16 MiB of {letter!r} for {command.split()[0]}", command, partial(mul, letter, _FILL))
     yield Probe("16 MiB of braces", _HOST, lambda: "{" + "}\n" * 300_000 + " " * 10**7 + ",")
     yield Probe("XML depth", _RETUNE, lambda: domain_xml(features="<a>" * 250 + "</a>" * 250))
-    yield Probe("XML tags", _LINT, lambda: domain_xml(devices="<disk/>" * (MAX_XML_TAGS - 200)))
-    yield Probe("XML tags, retuned", _RETUNE, lambda: domain_xml(devices="<disk/>\n" * (MAX_XML_TAGS - 200)))
-    yield Probe(
-        "deep and wide",
-        _LINT,
-        lambda: domain_xml(
-            features=f"<{'a' * 999}>" * (MAX_XML_DEPTH - 9)
-            + "".join(f"<b{n}/>" for n in range(10**5))
-            + f"</{'a' * 999}>" * (MAX_XML_DEPTH - 9)
-        ),
-    )
+    yield Probe("XML tags", _LINT, lambda: domain_xml(devices="<disk/>" * (MAX_DOMAIN_TAGS - 200)))
+    yield Probe("XML tags, retuned", _RETUNE, lambda: domain_xml(devices="<disk/>\n" * (MAX_DOMAIN_TAGS - 200)))
+    yield Probe("deep and wide", _LINT, _deep_and_wide)
     yield Probe("a long CPU list", _LINT, lambda: _pins(1, lambda _: "0-16383," * 10**6 + "0"))
     yield Probe("wide pins", _LINT, lambda: _pins(16000, lambda _: "0-16383").replace(">4</vcpu>", ">16000</vcpu>"))
     yield Probe("wide pins, audited", "audit input --host example:epyc-2s", lambda: _pins(16000, lambda _: "0-16383"))
@@ -190,4 +195,6 @@ def within_the_limits() -> Iterator[Probe]:
     yield Probe("sides", "report input", lambda: _results(sides=100))
     yield Probe("rounds", "report input --format html", lambda: _results(rounds=10_000))
     yield Probe("cases", "report input", lambda: _results(series=10_000))
+    yield Probe("cases, charted", "report input --format html", lambda: _results(series=10_000))
+    yield Probe("cases, resolved", f"{_BUNDLE} pubsub:size={_numbers(64, 100)},work={_numbers(0, 100)}")
     yield Probe("a results file of lines", "report input", lambda: "\n" * MAX_RESULTS_BYTES)

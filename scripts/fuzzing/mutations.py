@@ -11,6 +11,10 @@ from lxml import etree
 
 MARKUP = "<blink onload='x'>"
 """Must never reach an HTML or Markdown page unescaped."""
+SUBSTITUTION = "$(exit 9)"
+"""Must never reach a script unquoted."""
+NEW_LINE = "\nstray=1"
+"""Must never start a line of a configuration."""
 
 NUMBERS = (
     *(0, 0, 1, 1, 2, 3, 5, 7, 8, 16, 63, 64, 255, 256, 1023, 2048, 4096, 16383, 65535, 65536, -1, -2),
@@ -18,8 +22,8 @@ NUMBERS = (
 )
 FRACTIONS = (0.0, -1.5, 0.5, 5e-324, 1e-300, 1e-30, 1e30, 1e300, 1.7e308)
 TEXTS = (
-    *("", " ", "-", "=1+1", "-x", "@a", "$(exit 9)", "`x`", "'", '"', "\\", "%s", "{0}", "{name}", "$\\x^{$", "[/]"),
-    *(MARKUP, "]]>", "--", "&", "a\nb", "a\rb", "\t", "\x1b[2J", "\x00", "\x85", "\u2028", "\uffff", "\udc80"),
+    *("", " ", "-", "=1+1", "-x", "@a", SUBSTITUTION, "`x`", "'", '"', "\\", "%s", "{0}", "{name}", "$\\x^{$", "[/]"),
+    *(MARKUP, "]]>", "--", "&", NEW_LINE, "a\rb", "\t", "\x1b[2J", "\x00", "\x85", "\u2028", "\uffff", "\udc80"),
     *("²", "٣", "1e999", "nan", "inf", "0x10", "1.5", "1,5", "1_0", "9" * 5000, "0-4000000000", "0-16383", "3-1", "^0"),
     *("auto", "all", "true", "..", "/", ":", ",", "1K", "4095T", "100%", "é" * 300),
 )
@@ -115,7 +119,7 @@ def _damaged_value(rng: Random, value: str, donated: list[str]) -> str:
     if rng.random() < 0.7 and (numbers := list(re.finditer("[0-9]+", value))):
         number = rng.choice(numbers)
         return f"{value[: number.start()]}{rng.choice(NUMBERS)}{value[number.end() :]}"
-    return rng.choice(("", value)) + rng.choice(TEXTS)
+    return rng.choice(("", value)) + rng.choice(TEXTS if rng.random() < 0.8 else (MARKUP, SUBSTITUTION, NEW_LINE))
 
 
 def _damage_tree(rng: Random, root: etree._Element, donor: etree._Element) -> None:

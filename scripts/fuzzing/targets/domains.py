@@ -43,7 +43,7 @@ def _retune(data: bytes) -> None:
     profile = pick(data, profile_names(), "profile")
     retune = ("retune", saved(data, "input.xml"), "--profile", profile, *_ON_HOST)
     if retuned := formatted("xml", *retune, *pick(data, ((), ("--move-devices",), ("--vcpus", "4")))):
-        parse_domain(retuned, "the retuned domain")
+        assert not parse_domain(retuned).problems
 
 
 def _export(data: bytes) -> None:

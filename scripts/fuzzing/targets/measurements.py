@@ -33,7 +33,7 @@ _OUTPUT = "".join(
 
 
 def _small_showcase() -> Results:
-    whole = showcase({"host": 1, "guest": 0.9})
+    whole: Results = showcase({"host": 1, "guest": 0.9})
 
     def wanted(labels: dict[str, object]) -> bool:
         return all(labels.get(key, 0) in (0, 1, 2, 12) for key in ("from_cpu", "to_cpu", "cpu"))
@@ -48,7 +48,8 @@ def _several_guests() -> Results:
         for run in ("alone", "together")
     ]
     total = make_series("guest", (18.0, 18.2, 18.4), summed=2)
-    return make_results({"host": 1, "guest": 1}, rounds=3, metrics=METRICS[:1], extra=[*series, total])
+    results: Results = make_results({"host": 1, "guest": 1}, rounds=3, metrics=METRICS[:1], extra=[*series, total])
+    return results
 
 
 def _results() -> list[bytes]:
