@@ -10,6 +10,7 @@ from vmtune.host.sources import read_host
 from vmtune.measure.admission import other_cpus_warnings
 from vmtune.measure.benchmarks.case import SideMap
 from vmtune.measure.benchmarks.machine import Machine
+from vmtune.measure.departures import planned_departures
 from vmtune.measure.lineup import Entrant
 from vmtune.measure.schedule import host_schedule, plan_schedule, with_equal_work
 from vmtune.measure.seating import seat_guest
@@ -89,6 +90,21 @@ def test_a_side_on_other_cpus_than_the_host_is_pointed_out():
     schedules = {"host": host_schedule([near, far]), "near": near, "far": far}
     (warning,) = other_cpus_warnings([Entrant(HostSide(name), (), each) for name, each in schedules.items()])
     assert warning.startswith(f"far runs stream:threads=1 on CPU {far.cases()[0].cpus[0]}, and host on CPU")
+
+
+@pytest.mark.parametrize(
+    ("host", "overrides", "expected"),
+    [
+        ("epyc-2s", {"binding": "remote"}, []),
+        ("desktop", {"binding": "remote"}, ["its memory is local"]),
+        ("epyc-2s", {"realtime": True}, ["not FIFO"]),
+    ],
+)
+def test_tuning_that_the_host_cannot_give_is_a_departure(host, overrides, expected):
+    host, profile = read_host(f"example:{host}"), load_profile("one-large-vm", overrides)
+    departures = planned_departures(host, profile, plan_guests(host, profile))
+    assert len(departures) == len(expected)
+    assert all(text in departure for text, departure in zip(expected, departures, strict=True))
 
 
 def test_sides_under_different_caches_get_the_same_arrays():

@@ -13,6 +13,7 @@ from vmtune.errors import DoesNotFit, InputError
 from vmtune.host.model import Host
 from vmtune.measure.benchmarks.case import Case, MemoryNode, SideMap
 from vmtune.measure.benchmarks.machine import Machine
+from vmtune.measure.departures import planned_departures
 from vmtune.measure.schedule import Schedule, Work, host_schedule, plan_schedule, with_equal_work
 from vmtune.measure.seating import host_cpus, seat_guest
 from vmtune.measure.setup import Setup
@@ -55,6 +56,9 @@ class Entrant:
     host_settings: HostSettings = field(default_factory=HostSettings)
     prepared: tuple[LabDomain, ...] = ()
     same_as: str = ""
+    departures: tuple[str, ...] = ()
+    """Those that planning made; `prepared` has the lab's."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -101,28 +105,34 @@ class Lineup:
                 log.warning("%s is left out: %s", side.name, error.message)
 
     def _guest_entrant(self, side: GuestSide) -> Entrant:
+        if isinstance(side, DomainSide):
+            return self._seated(side, [(side.domain, (), ())])
+        profile = with_overrides(side.profile, side.overrides)
+        layout = plan_guests(self.host, side.profile, self._target, Occupancy())
+        if side.overrides:
+            layout = plan_variant(self.host, side.profile, layout, side.overrides, self._target, Occupancy())
+        guests = [
+            (parse_domain(render_domain(plan), side.name), plan.host_cpus, plan.kernel_arguments)
+            for plan in layout.guests
+        ]
+        return replace(
+            self._seated(side, guests),
+            host_settings=profile.host,
+            departures=planned_departures(self.host, profile, layout),
+            warnings=tuple(dict.fromkeys(warning for plan in layout.guests for warning in plan.warnings)),
+        )
+
+    def _seated(self, side: GuestSide, guests: Sequence[tuple[Domain, tuple[int, ...], tuple[str, ...]]]) -> Entrant:
+        """Each guest is its domain, the CPUs that it is meant for, and its kernel's arguments."""
         assert self.lab is not None
         taken: Counter[int] = Counter()
         seats, machines = [], []
-        for domain, meant, kernel_args in self._domains(side):
+        for domain, meant, kernel_args in guests:
             request = BootRequest(kernel_args=(*self.inherited_args, *kernel_args, *self.setup.guest_args))
             real = self.lab.prepare(domain, request).domain
             seats.append(Seat(domain, seat_guest(self.host, real, meant, taken), request))
             machines.append(self._machine(seats[-1].cpus, int(real.memory_kib * GUEST_MEMORY_SHARE)))
-        settings = with_overrides(side.profile, side.overrides).host if isinstance(side, ProfileSide) else None
-        return Entrant(side, tuple(taken), plan_schedule(self.work, machines), tuple(seats), settings or HostSettings())
-
-    def _domains(self, side: GuestSide) -> list[tuple[Domain, tuple[int, ...], tuple[str, ...]]]:
-        """Each guest's domain, the CPUs that it is meant for, and its kernel's arguments."""
-        if isinstance(side, DomainSide):
-            return [(side.domain, (), ())]
-        layout = plan_guests(self.host, side.profile, self._target, Occupancy())
-        if side.overrides:
-            layout = plan_variant(self.host, side.profile, layout, side.overrides, self._target, Occupancy())
-        return [
-            (parse_domain(render_domain(plan), side.name), plan.host_cpus, plan.kernel_arguments)
-            for plan in layout.guests
-        ]
+        return Entrant(side, tuple(taken), plan_schedule(self.work, machines), tuple(seats))
 
     @cached_property
     def _target(self) -> Target:

@@ -61,6 +61,7 @@ def guest_record(entrant: Entrant, host: Host, facts: MachineFacts, lab: LabInfo
             )
             for seat, prepared in zip(entrant.seats, entrant.prepared, strict=True)
         ),
+        departures=entrant.departures,
         same_as=entrant.same_as,
         ablated="" if isinstance(side, DomainSide) else side.ablated,
     )

@@ -150,6 +150,8 @@ class Testbed:
             each.name: guest_record(each, host, facts, self.lab.info) if each.seats else host_record(each, host, facts)
             for each in entrants
         }
+        for warning in dict.fromkeys(warning for entrant in entrants for warning in entrant.warnings):
+            log.warning("%s: %s", ", ".join(each.name for each in entrants if warning in each.warnings), warning)
         for entrant in entrants:
             if entrant.same_as:
                 log.info("%s is the same as %s on this host, and is not run.", entrant.name, entrant.same_as)
