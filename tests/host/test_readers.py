@@ -122,6 +122,13 @@ def test_a_kernel_without_numa_has_an_implicit_node(tmp_path):
     assert (node.memory_kib, node.pool(GIB).total) == (128 * GIB, 8)
 
 
+def test_equally_near_nodes_take_turns_to_serve_cpus_without_memory():
+    host = make_host(nodes_per_socket=4)
+    for node in host.nodes:
+        host = with_node(host, node.id, distances=None, memory_kib=0 if node.id % 2 else node.memory_kib)
+    assert [host.memory_node(cpus[0]) for cpus in host.node_cpus.values()] == [0, 0, 2, 2]
+
+
 def test_cpus_without_memory_take_the_nearest_nodes():
     host = with_node(make_host(sockets=2, nodes_per_socket=2), 2, memory_kib=0)
     assert parse_host(capabilities(host), "host").memory_node(host.node_cpus[2][0]) == 3

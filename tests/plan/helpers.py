@@ -1,5 +1,6 @@
 """Short ways to plan in tests."""
 
+import dataclasses
 import re
 
 from vmtune.host.sources import read_host
@@ -35,3 +36,12 @@ def offered(error):
     options = error.hint.removesuffix(".").split(", or ")
     found = [dict(re.findall(r"--(?:set )?([\w.-]+)[ =](\S+)", option)) for option in options]
     return found if error.hint.startswith("The nearest that fits") else []
+
+
+def same_guests(first, second):
+    """Whether two layouts differ in nothing but names and words."""
+
+    def tuning(guest):
+        return dataclasses.replace(guest, name="", reasons=(), warnings=())
+
+    return list(map(tuning, first.guests)) == list(map(tuning, second.guests))

@@ -16,6 +16,8 @@ REQUESTS = [
     "--profile many-vms --count 3 --memory 150G",
     "--profile vm-per-l3 --vcpus 8",
     "--profile oversubscribed --count 2 --vcpus 300",
+    "--profile many-vms --count 3 --vcpus 80",
+    "--profile many-vms --count 3 --cpus 4-5",
 ]
 
 
@@ -29,6 +31,13 @@ def test_refusals_say_what_was_needed_what_there_is_and_what_fits(vmtune, golden
         for option in re.search(r"The nearest that fits: (.*)\.", message)[1].split(", or "):
             assert vmtune(*command, *option.split()).json["guests"]
     golden("refusals.txt", transcript)
+
+
+def test_a_hybrid_host_offers_its_other_cores(vmtune):
+    command = ("gen", "--host", "example:laptop", "--profile", "many-vms", "--count", "8", "--format", "json")
+    message = vmtune(*command, status=2).stderr
+    assert "6 performance cores" in message and "--set core_kind=any" in message
+    assert len(vmtune(*command, "--set", "core_kind=any").json["guests"]) == 8
 
 
 def test_a_refusal_names_the_guest_that_does_not_fit(vmtune, tmp_path):

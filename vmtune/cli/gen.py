@@ -42,7 +42,8 @@ def command(
 ) -> None:
     """Plan a profile (by default one-large-vm) on a host, and print the domain XML.
 
-    The reasons, a map of the host and any warnings go to stderr.
+    The reasons, a map of the host and any warnings go to stderr. One profile file can describe unlike guests
+    together: `vmtune profiles --help` shows how.
     """
     profile = choice.load()
     survey = site.survey(connected=define)

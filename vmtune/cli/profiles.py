@@ -28,7 +28,19 @@ Examples:
 @format_option("text", "json")
 @output_option
 def command(name: str | None, output_format: str, output: str | None) -> None:
-    """List the profiles, or print one to start from."""
+    """List the profiles, or print one to start from.
+
+    \b
+    A file for `vmtune gen --profile FILE -o DIR/` can hold unlike guests:
+      [[guests]]
+      name = "db"              # without vcpus, it takes what the others leave
+      [[guests]]
+      name = "feed"
+      extends = "low-latency"
+      count = 2
+      vcpus = 4
+      memory = "8G"
+    """
     as_json = output_format == "json"
     emit(_one(name, as_json) if name else _listing(as_json), output)
 

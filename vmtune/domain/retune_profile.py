@@ -9,6 +9,7 @@ from vmtune.common.spelling import suggest
 from vmtune.common.units import MIB, format_size, parse_size, size_argument
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
+from vmtune.host.identity import same_family
 from vmtune.host.model import Host
 from vmtune.plan import values
 from vmtune.plan.architectures import architecture
@@ -16,8 +17,6 @@ from vmtune.plan.profile import Profile
 from vmtune.plan.validation import check_profile
 
 log = logging.getLogger(__name__)
-
-_ARCH_FAMILIES = {"i686": "x86_64", "armv7l": "aarch64", "ppc64": "ppc64le"}
 
 
 def profile_for(domain: Domain, profile: Profile, host: Host, told: Collection[str] = ()) -> Profile:
@@ -83,7 +82,7 @@ def _check_kind(domain: Domain, profile: Profile, host: Host) -> None:
             "Use --profile xen for Xen domains, and any other for the rest.",
         )
     arch = domain.arch or host.arch
-    if _ARCH_FAMILIES.get(arch, arch) != _ARCH_FAMILIES.get(host.arch, host.arch):
+    if not same_family(arch, host.arch):
         raise InputError(f"{domain.name} is {arch}, and the host is {host.arch}", "Give its own host with --host.")
     if any(not cell.vcpus for cell in domain.cells) or domain.root.find("cpu/numa/interconnects") is not None:
         raise InputError(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 ARCHITECTURES = ("x86_64", "aarch64", "ppc64le", "ppc64", "s390x", "riscv64", "loongarch64", "i686", "armv7l")
 _ARCH_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "x86": "x86_64", "arm64": "aarch64", "ppc64el": "ppc64le"}
+_ARCH_FAMILIES = {"i686": "x86_64", "armv7l": "aarch64", "ppc64": "ppc64le"}
 _VENDORS = {
     "genuineintel": "Intel",
     "authenticamd": "AMD",
@@ -39,6 +40,11 @@ class Processor(NamedTuple):
 def canonical_arch(name: str) -> str:
     word = name.strip().lower().replace("-", "_")
     return _ARCH_ALIASES.get(word, word)
+
+
+def same_family(arch: str, other: str) -> bool:
+    """Whether a host of one architecture runs guests of the other without emulation."""
+    return _ARCH_FAMILIES.get(arch, arch) == _ARCH_FAMILIES.get(other, other)
 
 
 def canonical_vendor(name: str | None, model: str | None = None) -> str | None:

@@ -3,7 +3,7 @@
 A fact that the source lacks is None. An empty tuple means "known to be none".
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Final, Literal, NamedTuple, TypeVar
@@ -61,6 +61,10 @@ class Device(msgspec.Struct, frozen=True, kw_only=True):
     local_cpus: tuple[int, ...] | None = None
     names: tuple[str, ...] = ()  # its interfaces and disks: eth0, nvme0, nvme0n1
     iommu_group: int | None = None
+
+    @property
+    def is_gpu(self) -> bool:
+        return (self.pci_class or "").startswith("03")
 
 
 class Core(NamedTuple):
@@ -195,18 +199,20 @@ class Host(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _memory_node_by_place(self) -> dict[tuple[int | None, int | None], int | None]:
-        places = {(cpu.node, cpu.socket) for cpu in self.cpus}
+        places = dict.fromkeys((cpu.node, cpu.socket) for cpu in self.cpus)
         with_memory = set(self.memory_nodes)
+        served = Counter[int]()
 
         def nearest(node: int | None, socket: int | None) -> int | None:
-            if node in with_memory:
-                return node
+            if node in with_memory or not with_memory:
+                return node if with_memory else None
             distances = {} if node is None else self.node_by_id[node].distances or {}
-            return min(
+            home = min(
                 self.memory_nodes,
-                key=lambda other: (distances.get(other, 256), (other, socket) not in places),
-                default=None,
+                key=lambda other: (distances.get(other, 256), (other, socket) not in places, served[other]),
             )
+            served[home] += 1  # equally near nodes take turns
+            return home
 
         return {place: nearest(*place) for place in places}
 

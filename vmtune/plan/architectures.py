@@ -36,6 +36,7 @@ _X86 = Architecture(
 _POWER = Architecture("pseries", 2048, memory_step=256 * MIB, video="vga")
 _ARCHITECTURES = {
     "x86_64": _X86,
+    "i686": _X86,
     "aarch64": Architecture(
         "virt", 512, ("acpi",), page_sizes=(2 * MIB,), firmwares=("efi",), portable_cpu="host-passthrough"
     ),
@@ -48,6 +49,6 @@ _ARCHITECTURES = {
 def architecture(host: Host) -> Architecture:
     if host.arch not in _ARCHITECTURES:
         raise InputError(
-            f"guests cannot be planned for a {host.arch} host", f"Known architectures: {', '.join(_ARCHITECTURES)}."
+            f"guests cannot be planned on {host.arch}", f"Known architectures: {', '.join(_ARCHITECTURES)}."
         )
     return _ARCHITECTURES[host.arch]

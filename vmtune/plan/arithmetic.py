@@ -1,12 +1,10 @@
 """Whole-number helpers for dividing cores and pages."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from math import isqrt
 from typing import TypeVar
 
 T = TypeVar("T")
-Key = TypeVar("Key")
 
 
 def deal(total: int, limits: Sequence[int]) -> list[int]:
@@ -29,13 +27,6 @@ def divisors(number: int) -> list[int]:
     """Largest first."""
     small = [candidate for candidate in range(1, isqrt(number) + 1) if number % candidate == 0]
     return sorted({*small, *(number // divisor for divisor in small)}, reverse=True)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
-    groups: dict[Key, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def interleaved(groups: Iterable[Sequence[T]]) -> list[T]:

@@ -1,30 +1,16 @@
-"""The CPU that a guest sees: its shape, model, features and caches."""
+"""The CPU that a guest sees: its shape, features and caches."""
 
 from typing import Literal
 
-from vmtune.common.spelling import nearest_name
 from vmtune.common.text import plural
 from vmtune.common.units import GIB
-from vmtune.errors import DoesNotFit, InputError
 from vmtune.plan import values
 from vmtune.plan.context import Context
+from vmtune.plan.cpu_model import Mode, plan_model
 from vmtune.plan.model import Cpu, CpuFeature, Topology
-from vmtune.plan.target import offers, too_old
+from vmtune.plan.target import too_old
 
-Mode = Literal["host-passthrough", "host-model", "custom"]
-
-_WORDS = ("host-passthrough", "host-model", "named", "default")
 _WIDE_ADDRESSES_FROM = 512 * GIB  # QEMU's 40 bits reach 1 TiB, and PCI windows lie above the memory
-_X86_BASELINE = "Nehalem"  # x86-64-v2, which hosts of both vendors run and current distributions need
-_X86_MODELS: tuple[
-    tuple[str, str | None, set[str]], ...
-] = (  # the vendor, if it matters, and flags that stand for the rest
-    ("EPYC", "AMD", {"avx2", "sha_ni"}),
-    ("Haswell-noTSX", "Intel", {"avx2", "movbe", "invpcid", "aes"}),
-    ("Westmere", None, {"sse4_2", "aes", "pclmulqdq"}),
-    (_X86_BASELINE, None, {"sse4_2"}),
-    ("qemu64", None, set()),
-)
 
 
 def plan_topology(context: Context) -> Topology | None:
@@ -71,7 +57,7 @@ def _warn_of_shape(context: Context) -> None:
 
 
 def plan_cpu(context: Context) -> Cpu:
-    mode, model = _model(context)
+    mode, model = plan_model(context)
     if mode is None:
         return Cpu()
     wide = context.x86_kvm and context.seat.memory_kib >= _WIDE_ADDRESSES_FROM and context.supported("maxphysaddr")
@@ -80,65 +66,6 @@ def plan_cpu(context: Context) -> Cpu:
     features = {feature.name: feature for feature in _own_features(context)}
     features |= {feature.name: feature for feature in map(values.cpu_feature, context.guest.cpu_features)}
     return Cpu(mode, model, tuple(features.values()), _cache(context, mode), wide)
-
-
-def _model(context: Context) -> tuple[Mode | None, str | None]:
-    name, notes, modes = context.guest.cpu_model, context.notes, context.target.cpu_modes
-    if name.lower() == "named":
-        name = _portable_model(context)
-    word = name.lower()
-    if word == "host-passthrough" and not offers(modes, word):
-        notes.warn("the hypervisor does not offer host-passthrough, so the CPU is host-model")
-        word = "host-model"
-    if word == "default":
-        notes.because("CPU", "the hypervisor's default model, which lacks most of the host's instructions")
-        return None, None
-    if word == "host-passthrough":
-        notes.because("CPU", "host-passthrough, for every instruction that the host has")
-        return "host-passthrough", None
-    if context.host.arch == "aarch64" and context.target.hypervisor != "qemu":
-        raise InputError(f"KVM on aarch64 cannot run the CPU model {name}", "Use --cpu-model host-passthrough.")
-    if word == "host-model":
-        if not offers(modes, word):
-            raise DoesNotFit("the hypervisor does not offer host-model", "Give --cpu-model a model's name.")
-        notes.because("CPU", "host-model: the named model nearest to the host, with its extra features")
-        return "host-model", None
-    name = _checked_model(context, name)
-    notes.because("CPU", f"{name}, so that the guest can move to any host that runs this model")
-    return "custom", name
-
-
-def _checked_model(context: Context, name: str) -> str:
-    models = context.target.models
-    if word := nearest_name(name, _WORDS, cutoff=0.7):
-        raise InputError(f"there is no CPU model {name}", f"Did you mean {word}?")
-    if models is None:
-        return name
-    spellings = {model.lower(): model for model in sorted(models)}
-    if name.lower() not in spellings:
-        nearest = spellings[nearest_name(name, spellings, cutoff=0) or min(spellings)]
-        raise DoesNotFit(
-            f"the host cannot run the CPU model {name}", f"The nearest that it can: --cpu-model {nearest}."
-        )
-    return spellings[name.lower()]
-
-
-def _portable_model(context: Context) -> str:
-    host, target, notes = context.host, context.target, context.notes
-    if not context.arch.x86:
-        notes.warn(f"{host.arch} has no usual named model, so the guest can move only between like hosts")
-        return context.arch.portable_cpu
-    if target.host_model and offers(target.models, target.host_model):
-        return target.host_model
-    flags = frozenset(host.flags or ())
-    runnable = (
-        model
-        for model, vendor, needs in _X86_MODELS
-        if offers(target.models, model) and vendor in (None, host.vendor) and (target.models or needs <= flags)
-    )
-    model = next(runnable, _X86_BASELINE) if flags or target.models else _X86_BASELINE
-    notes.warn(f"{model} is a cautious guess at a named CPU model; --domcaps or --cpu-model may give a newer one")
-    return model
 
 
 def _own_features(context: Context) -> list[CpuFeature]:

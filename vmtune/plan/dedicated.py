@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from vmtune.plan.arithmetic import grouped
+from vmtune.common.grouping import grouped
 from vmtune.plan.fitting import Fitter, Reach
 from vmtune.plan.ledger import Demand, Ledger, demand_of
 from vmtune.plan.locality import device_nodes, nearest_first

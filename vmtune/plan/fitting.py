@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from vmtune.plan.arithmetic import chunks, divisors, grouped, interleaved
+from vmtune.common.grouping import grouped
+from vmtune.plan.arithmetic import chunks, divisors, interleaved
 from vmtune.plan.backtracking import search_spans
 from vmtune.plan.ledger import Demand, Ledger
 from vmtune.plan.shapes import Nodes, best_span, in_order, nodes_of, topology_of

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from vmtune.common.grouping import grouped
 from vmtune.common.limits import MAX_SIZE_KIB
 from vmtune.common.units import GIB, MIB
 from vmtune.errors import DoesNotFit
 from vmtune.host.model import Host
 from vmtune.plan import values
 from vmtune.plan.architectures import architecture
-from vmtune.plan.arithmetic import deal, grouped
+from vmtune.plan.arithmetic import deal
 from vmtune.plan.model import Occupancy
 from vmtune.plan.pages import page_choices
 from vmtune.plan.profile import Guest

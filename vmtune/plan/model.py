@@ -218,7 +218,7 @@ class Layout:
     xen_arguments: tuple[str, ...] = ()  # for Xen's own command line
     reasons: tuple[Reason, ...] = ()
     warnings: tuple[str, ...] = ()  # may run over several lines, with commands to copy
-    placement: "Placement | None" = field(default=None, repr=False, compare=False)  # for planning variants
+    placement: "Placement" = field(kw_only=True, repr=False, compare=False)  # for planning variants
 
 
 @dataclass(frozen=True)

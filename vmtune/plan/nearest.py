@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from vmtune.common.units import GIB, MIB, size_argument
+from vmtune.plan import values
 from vmtune.plan.arithmetic import largest_passing
 from vmtune.plan.ledger import demand_of
 from vmtune.plan.profile import Guest
@@ -61,7 +62,7 @@ class Search:
 
     def _vcpu_counts(self, guest: Guest) -> list[Change]:
         """The next that fit below and above, in whole cores if possible."""
-        if guest.vcpus is None:
+        if guest.vcpus is None or self._lacks_memory(guest):
             return []
         threads = self.site.stock(replace(guest, vcpus=None)).threads if guest.dedicated else 1
         most = min(self.site.vcpu_limit(guest), self.cpus // max(1, int((guest.count or 1) / guest.vcpu_ratio)))
@@ -73,6 +74,11 @@ class Search:
         fewer = first_fit(range(below - below % threads, 0, -threads))
         more = first_fit(range(guest.vcpus - guest.vcpus % threads + threads, most + 1, threads))
         return (fewer or first_fit(range(min(below, threads), 0, -1))) + more
+
+    def _lacks_memory(self, guest: Guest) -> bool:
+        """No vCPU count can help then, and trying thousands takes seconds."""
+        size, capacity = values.memory_kib(guest) or 0, sum(self.site.ledger.capacity.values())
+        return size * max(1, (guest.count or 1) / guest.memory_ratio) > capacity
 
     def _counts(self, guest: Guest) -> list[Change]:
         most = guest.count - 1 if guest.count else self.cpus if guest.per != "none" else 0

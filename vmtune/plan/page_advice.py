@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
 from vmtune.common.units import GIB, format_size, size_argument
 from vmtune.host.model import Host
-from vmtune.plan.arithmetic import grouped
 from vmtune.plan.ledger import spare_kib
 from vmtune.plan.model import PageNeed
 from vmtune.plan.pages import free_pages, pool_of

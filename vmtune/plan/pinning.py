@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.host.model import UNLIMITED, Host
-from vmtune.plan.arithmetic import grouped
+from vmtune.plan import values
 from vmtune.plan.context import Context
 from vmtune.plan.model import CpuSet, Occupancy, Pinning
-from vmtune.plan.seats import Placement
+from vmtune.plan.seats import Notes, Placement, Seat
 
 FIFO_PRIORITY = 1  # above every ordinary task, and below the kernel's own real-time threads
 
@@ -72,18 +73,32 @@ def _node_affinity(context: Context) -> Pinning:
     return Pinning(vcpus=tuple(pool for _, pool in by_vcpu), cpuset=cpus)
 
 
+def _nodes_to_reach(context: Context) -> set[int]:
+    """libvirt 8.10 to 9.1 has QEMU clear huge pages from their node's CPUs, even if the emulator's cpuset has none."""
+    guest, version = context.guest, context.target.libvirt
+    if version is None or not (8, 10) <= version < (9, 2) or guest.binding == "none":
+        return set()
+    reserved = values.pages(guest) not in ("transparent", "off")
+    return {part.home for part in context.seat.parts if reserved and part.home is not None}
+
+
 def _helpers(context: Context, spare: Spare, iothreads: int) -> tuple[CpuSet, tuple[CpuSet, ...]]:
     guest, seat, notes = context.guest, context.seat, context.notes
     if guest.helpers == "unpinned":
         notes.because("emulator", "not pinned, as asked")
         return (), ()
     nodes = [part.node for part in seat.parts]
-    emulator = spare.near(nodes)
+    emulator = spare.near(dict.fromkeys([*nodes, *_nodes_to_reach(context)]))
     if not emulator:
         own = tuple(sorted(seat.host_cpus))
         notes.because("emulator", "on the guest's own CPUs, since the host has no other")
         return own, (own,) * iothreads
     notes.because("emulator", f"on CPUs {format_ids(emulator)}: {spare.why}")
+    if missed := _nodes_to_reach(context) - {context.host.cpu_by_id[cpu].node for cpu in emulator}:
+        notes.warn(
+            f"libvirt before 9.2 may not start the guest on huge pages, since the emulator has no CPU on node "
+            f"{format_ids(missed)}: leave the host a core there that is not isolated, or use --hugepages transparent"
+        )
     isolated = context.host.isolated or ()
     siblings = tuple(cpu for core in seat.cores for cpu in core.cpus[seat.topology.threads :] if cpu not in isolated)
     if iothreads and siblings and (guest.helpers == "siblings" or (seat.vcpus == 1 and guest.smt)):
@@ -96,14 +111,23 @@ def _helpers(context: Context, spare: Spare, iothreads: int) -> tuple[CpuSet, tu
     return emulator, tuple(spare.near([nodes[index % len(nodes)]]) for index in range(iothreads))
 
 
+def advise_on_isolation(host: Host, seats: Iterable[Seat], notes: Notes) -> None:
+    """One line for all the guests that want FIFO vCPUs, since the kernel takes each of these arguments once."""
+    isolated = frozenset(host.isolated or ())
+    lacking = [seat for seat in seats if not isolated.issuperset(seat.host_cpus)]
+    if lacking:
+        cpus = format_ids(isolated.union(*(core.cpus for seat in lacking for core in seat.cores)))
+        whose = lacking[0].name + (f" and {len(lacking) - 1} more" if len(lacking) > 1 else "")
+        notes.warn(
+            f"the vCPUs of {whose} are not FIFO, since their cores are not known to be isolated. "
+            f"For that, boot the host with:\n  isolcpus=managed_irq,domain,{cpus} nohz_full={cpus} rcu_nocbs={cpus}"
+        )
+
+
 def _fifo_priority(context: Context, emulator: CpuSet) -> int | None:
     host, notes, cpus = context.host, context.notes, context.seat.host_cpus
     if not frozenset(host.isolated or ()).issuperset(cpus):
-        held = format_ids(cpu for core in context.seat.cores for cpu in core.cpus)
-        notes.warn(
-            "the vCPUs are not FIFO, since their cores are not known to be isolated. For that, boot the host with:\n"
-            f"  isolcpus=managed_irq,domain,{held} nohz_full={held} rcu_nocbs={held}"
-        )
+        notes.because("scheduler", "ordinary, since FIFO vCPUs need isolated cores")
         return None
     if not emulator or not set(emulator).isdisjoint(cpus):
         notes.warn("the vCPUs are not FIFO, since they could starve the emulator thread, which has no CPU of its own")

@@ -6,21 +6,20 @@ from dataclasses import replace
 
 import msgspec
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
-from vmtune.common.text import excerpt, plural
+from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.host.model import Core, Host
-from vmtune.plan.arithmetic import grouped
 from vmtune.plan.model import Occupancy
 from vmtune.plan.profile import Guest, Profile
 from vmtune.plan.refusals import refusal
 from vmtune.plan.seating import seat_all
 from vmtune.plan.seats import Notes, Placement, Seat
+from vmtune.plan.shape_advice import explain_idle, warn_of_scatter
 from vmtune.plan.site import Site, confinement, suitable_cores
 from vmtune.plan.sizing import fills_the_host, size_memory
 from vmtune.plan.target import Target
-
-_MANY_IDLE = 0.2  # of the cores that guests could have had
 
 
 def place(host: Host, profile: Profile, target: Target, occupied: Occupancy) -> Placement:
@@ -78,7 +77,10 @@ def _finish(site: Site, groups: Sequence[Guest], seats: list[Seat], notes: Notes
     idle = [core for core in site.free.values() if spoken_for.isdisjoint(core.cpus)]
     _explain(site, groups, reserved, notes)
     if all(guest.dedicated for guest in groups) and any(map(fills_the_host, groups)):
-        _explain_idle(site, groups[-1], seats, idle, notes)
+        explain_idle(site, groups, seats, idle, notes)
+    for group, members in grouped(seats, lambda seat: seat.group).items():
+        if groups[group].dedicated:
+            warn_of_scatter(site, groups[group], members[0], notes)
     return Placement(tuple(seats), tuple(reserved), tuple(idle), notes)
 
 
@@ -94,14 +96,11 @@ def _named(seats: list[Seat], groups: Sequence[Guest]) -> list[Seat]:
     return named
 
 
-def _cpu_list(cores: Sequence[Core]) -> str:
-    return format_ids(cpu for core in cores for cpu in core.cpus)
-
-
 def _explain(site: Site, groups: Sequence[Guest], reserved: list[Core], notes: Notes) -> None:
     host = site.host
     if reserved:
-        notes.because("reserve", f"CPUs {_cpu_list(reserved)} and 5% of memory (1 GiB or more) stay the host's")
+        cpus = format_ids(cpu for core in reserved for cpu in core.cpus)
+        notes.because("reserve", f"CPUs {cpus} and 5% of memory (1 GiB or more) stay the host's")
     elif site.reserve:
         notes.warn("no core is reserved for the host, since every free one is isolated")
     if site.occupied.cpus:
@@ -115,18 +114,3 @@ def _explain(site: Site, groups: Sequence[Guest], reserved: list[Core], notes: N
         notes.warn("the host's description shows no L3 caches, so each node stands for one")
     elif not host.l3_kib and any(guest.prefer == "largest-l3" for guest in groups):
         notes.warn("the host's description gives no L3 sizes, so all count as equal")
-
-
-def _explain_idle(site: Site, guest: Guest, seats: list[Seat], idle: list[Core], notes: Notes) -> None:
-    suitable = {core.id for core in suitable_cores(site.host, guest)[0]}
-    wasted = [core for core in idle if core.id in suitable]
-    if not wasted or guest.leave:
-        return
-    limit = site.vcpu_limit(guest)
-    at_limit = any(seat.vcpus + seat.topology.threads * seat.topology.cores > limit for seat in seats)
-    cause = f"a guest may have {limit} vCPUs" if at_limit else "guests' dies and sockets must be equal"
-    text = f"{plural(len(wasted), 'core')} (CPUs {_cpu_list(wasted)}) left idle, since {cause}"
-    if len(wasted) > _MANY_IDLE * (len(wasted) + sum(len(seat.cores) for seat in seats)):
-        notes.warn(f"{text}; one guest per L3 (--set per=l3), another --count or --reserve 0 may use more")
-    else:
-        notes.because("idle", text)

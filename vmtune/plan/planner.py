@@ -6,12 +6,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from vmtune.common.grouping import grouped
 from vmtune.common.units import format_size
 from vmtune.errors import InputError
+from vmtune.host.identity import same_family
 from vmtune.host.model import Host
 from vmtune.plan import values
 from vmtune.plan.architectures import architecture
-from vmtune.plan.arithmetic import grouped
 from vmtune.plan.context import Context
 from vmtune.plan.cpu import plan_cpu, plan_topology
 from vmtune.plan.devices import check_exclusive, count_iothreads, plan_devices, with_own_disks
@@ -21,7 +22,7 @@ from vmtune.plan.memory import plan_memory
 from vmtune.plan.model import Layout, Occupancy, Plan
 from vmtune.plan.page_advice import advise_on_pages, boot_arguments
 from vmtune.plan.pages import choose_page, page_needs
-from vmtune.plan.pinning import Spare, plan_pinning
+from vmtune.plan.pinning import Spare, advise_on_isolation, plan_pinning
 from vmtune.plan.placement import place
 from vmtune.plan.profile import Guest, Profile
 from vmtune.plan.seats import Notes, Placement
@@ -48,7 +49,7 @@ def for_target(host: Host, profile: Profile, target: Target | None) -> tuple[Pro
     target = target or Target()
     if profile.groups[0].hypervisor == "xen" and target.hypervisor != "xen":
         target = Target(libvirt=target.libvirt)
-    if target.arch and target.arch.removesuffix("le") != host.arch.removesuffix("le"):
+    if target.arch and not same_family(target.arch, host.arch):
         raise InputError(
             f"the domain capabilities are for {target.arch}, and the host is {host.arch}",
             "Give the same machine's --host and --domcaps.",
@@ -80,6 +81,7 @@ def tune(host: Host, groups: Sequence[Guest], target: Target, occupied: Occupanc
             plans.append(_plan(context, spare, page_kib, bindable=bool(host.nodes)))
     check_exclusive(plans)
     _explain_sharing(host, groups, plans, notes)
+    advise_on_isolation(host, (seat for seat in placement.seats if groups[seat.group].realtime), notes)
     needs = page_needs(plans)
     advise_on_pages(host, needs, occupied.pages, notes)
     reserved = tuple(sorted(cpu for core in placement.reserved for cpu in core.cpus))

@@ -1,9 +1,10 @@
 """Why a request does not fit, and what would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.common.units import format_size
 from vmtune.errors import DoesNotFit
@@ -13,7 +14,7 @@ from vmtune.plan.nearest import Change, Search
 from vmtune.plan.profile import Guest
 from vmtune.plan.seating import seat_all, try_seating
 from vmtune.plan.sharing import pools_of, shared_stock
-from vmtune.plan.site import Site
+from vmtune.plan.site import Site, confinement, suitable_cores
 
 _OTHERS_TO_SHRINK = 3
 
@@ -74,28 +75,50 @@ def _cause(site: Site, guest: Guest) -> str:
         return f"the hypervisor allows {limit} vCPUs{machine}, and "
     if (demand.size_kib or 0) % demand.steps[-1]:
         return f"its memory must be a multiple of {format_size(demand.steps[-1])}, and "
-    if guest.dedicated and guest.vcpus and not try_seating(site, replace(guest, memory=None)):
-        stock = site.stock(guest)
-        if guest.per == "none" and (guest.count or 1) * guest.vcpus <= sum(stock.room.values()) * stock.threads:
-            return "no regular shape, with equal cores from each L3, gives that; "
-    return ""
+    if not guest.dedicated:
+        alone = try_seating(site.afresh(site.reserve), replace(guest, count=1))
+        return "no single guest may exceed the host; " if guest.vcpu_ratio > 1 and not alone else ""
+    stock, count = site.stock(guest), guest.count or 1
+    if guest.per != "none" or count * (guest.vcpus or 1) > sum(stock.room.values()) * stock.threads:
+        return ""
+    memory, _ = _memory_to_give(site, guest, stock.room)
+    if try_seating(site, replace(guest, memory=None)):
+        enough = count * (demand.size_kib or 0) <= memory
+        return "each guest's memory must be on the nodes of its cores; " if enough else ""
+    if guest.vcpus and count > 1 and try_seating(site, replace(guest, memory=None, count=1)):
+        return "each needs one L3 or whole L3s, and stays on a node that can hold it; "
+    return "no regular shape, with equal cores from each L3, gives that; " if guest.vcpus and memory else ""
+
+
+def _memory_to_give(site: Site, guest: Guest, room: Mapping[int | None, object]) -> tuple[int, list[int]]:
+    """In all, and on each node that serves any of these."""
+    homes = demand_of(site.host, guest).homes
+    free = [int(site.ledger.free[home]) for home in {homes[node] for node in room if room[node]}]
+    return int(min(sum(free), site.ledger.total)), free
 
 
 def _supply(site: Site, guest: Guest) -> str:
     if guest.dedicated:
         stock = site.stock(guest)
-        nodes = [node for node, room in stock.room.items() if room]
-        cpus = f"{plural(sum(stock.room.values()), 'core')} x {plural(stock.threads, 'thread')}"
+        total, free = _memory_to_give(site, guest, stock.room)
+        kind = f"{guest.core_kind} " if _leaves_out_cores(site, guest) else ""
+        cpus = f"{plural(sum(stock.room.values()), f'{kind}core')} x {plural(stock.threads, 'thread')}"
+        cpus += " (--set core_kind=any mixes in the others)" if kind else ""
     else:
         pools = pools_of(site, shared_stock(site, guest))
-        nodes = list(pools)
+        total, free = _memory_to_give(site, guest, pools)
         cpus = f"{plural(sum(map(len, pools.values())), 'CPU')} (at {guest.vcpu_ratio:g} vCPUs each)"
-    homes = demand_of(site.host, guest).homes
-    free = [int(site.ledger.free[home]) for home in {homes[node] for node in nodes}]
-    total = int(min(sum(free), site.ledger.total))
     memory = f" and {format_size(total)}" if free and total < UNKNOWN // 2 else ""
-    if len(free) > 1 and max(free) < UNKNOWN // 2:
+    if memory and guest.memory_ratio > 1:
+        memory += f" (each promised {guest.memory_ratio:g} times)"
+    elif len(free) > 1 and 0 < max(free) < UNKNOWN // 2:
         memory += f" (at most {format_size(max(free))} on one node)"
-    others = " and other guests" if site.has_guests else ""
-    reserve = f"its reserve of {plural(site.reserve, 'core')} per node"
-    return f"the host has {cpus}{memory} to give, after {reserve}{others}"
+    confined = confinement(site.host, guest)
+    within = "" if confined == site.host.usable else f" on CPUs {format_ids(confined)}"
+    reserve = plural(site.reserve, "core") + (" and 5% of memory (1 GiB or more)" if memory else "")
+    others = ", and other guests" if site.has_guests else ""
+    return f"the host has {cpus}{memory} to give{within}, after each node's reserve of {reserve}{others}"
+
+
+def _leaves_out_cores(site: Site, guest: Guest) -> bool:
+    return len(suitable_cores(site.host, guest)[0]) < len(suitable_cores(site.host, replace(guest, core_kind="any"))[0])

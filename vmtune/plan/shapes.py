@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, islice
 
-from vmtune.plan.arithmetic import chunks, deal, divisors, grouped, interleaved
+from vmtune.common.grouping import grouped
+from vmtune.plan.arithmetic import chunks, deal, divisors, interleaved
 from vmtune.plan.model import Topology
 from vmtune.plan.stock import Bin, Die, Slot, Stock
 
@@ -72,12 +73,25 @@ def best_span(
         nodes = list(dict.fromkeys(found.node for found, _ in shares))
         return (len(per_socket) == 1 or not equal_sockets) and suits(nodes)
 
-    slots = [
-        in_order([die for found, taken in shares for die in found.dies[:taken]])
-        for order in orders
-        for shares in islice(filter(is_possible, order), _WIDER_TRIES)
-    ]
-    return min(slots, key=lambda slot: (topology_of(slot, stock).sockets, len(nodes_of(slot))), default=None)
+    slots = [_slot(shares) for order in orders for shares in islice(filter(is_possible, order), _WIDER_TRIES)]
+    best = min(slots, key=lambda slot: (topology_of(slot, stock).sockets, len(nodes_of(slot))), default=None)
+    if best is None or equal_sockets or not stock.guest_dies:
+        return best
+    return next(map(_slot, filter(is_possible, _in_larger_sockets(best, stock, largest_first))), best)
+
+
+def _slot(shares: Shares) -> Slot:
+    return in_order([die for found, taken in shares for die in found.dies[:taken]])
+
+
+def _in_larger_sockets(slot: Slot, stock: Stock, bins: list[Bin]) -> Iterator[Shares]:
+    """The same nodes giving unequal numbers of dies: 25 as 13 + 12 are 25 sockets, and as 15 + 10 only 5."""
+    shape, nodes = topology_of(slot, stock), nodes_of(slot)
+    bins = [found for found in bins if found.node in nodes]
+    for size in divisors(len(slot)):
+        sockets = deal(len(slot) // size, [len(found.dies) // size for found in bins])
+        if size > shape.dies and sum(sockets) * size == len(slot):
+            yield [(found, count * size) for found, count in zip(bins, sockets, strict=True) if count]
 
 
 def _by_memory(bins: list[Bin], memory: Callable[[int | None], int]) -> list[Bin]:

@@ -1,5 +1,6 @@
 """Seats for one kind of guest that floats over a node's CPUs, beside others."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import accumulate
 from math import gcd
@@ -106,11 +107,12 @@ class _Sharer:
     def _shares(self, vcpus: int, room: dict[int | None, int], ledger: Ledger) -> dict[int | None, int] | None:
         """vCPUs on the fewest of the emptiest nodes. A size that the planner picks must divide evenly."""
         order = sorted((node for node in room if room[node] > 0), key=lambda node: -room[node])
-        for length in range(2, min(len(order), vcpus) + 1):
+        supply = [0, *accumulate(min(room[node], len(self.pools[node])) for node in order)]
+        for length in range(max(2, bisect_left(supply, vcpus)), min(len(order), vcpus) + 1):
             nodes = sorted(order[:length], key=lambda node: (node is None, node))
             counts = deal(vcpus, [min(room[node], len(self.pools[node])) for node in nodes])
             even = self.guest.vcpus or len(set(counts)) == 1
-            if sum(counts) == vcpus and even and ledger.split(nodes, self.demand):
+            if even and ledger.split(nodes, self.demand):
                 return dict(zip(nodes, counts, strict=True))
         return None
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import gcd
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids, parse_ids
 from vmtune.errors import DoesNotFit, InputError
 from vmtune.host.model import Core, Host
 from vmtune.plan.architectures import architecture
-from vmtune.plan.arithmetic import grouped
 from vmtune.plan.ledger import Ledger
 from vmtune.plan.model import Occupancy
 from vmtune.plan.profile import Guest

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from vmtune.common.grouping import grouped
 from vmtune.common.units import GIB, MIB
 from vmtune.errors import InputError
 from vmtune.plan import values
 from vmtune.plan.architectures import architecture
-from vmtune.plan.arithmetic import deal, grouped
+from vmtune.plan.arithmetic import deal
 from vmtune.plan.ledger import SMALLEST_CELL_KIB, UNKNOWN, Demand, demand_of
 from vmtune.plan.pages import free_pages, page_choices, pool_of
 from vmtune.plan.profile import Guest

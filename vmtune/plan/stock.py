@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from vmtune.common.grouping import grouped
 from vmtune.host.model import Core
-from vmtune.plan.arithmetic import deal, grouped
+from vmtune.plan.arithmetic import deal
 from vmtune.plan.ledger import Ledger
 
 DieKey = tuple[int, int | None, int | None]

@@ -14,7 +14,7 @@ from vmtune.errors import DoesNotFit, InputError
 from vmtune.host.model import Host
 from vmtune.plan.ledger import Ledger, demand_of
 from vmtune.plan.loading import read_toml, with_overrides
-from vmtune.plan.model import Layout, Occupancy, Plan
+from vmtune.plan.model import Layout, Occupancy
 from vmtune.plan.placement import place
 from vmtune.plan.planner import for_target, tune
 from vmtune.plan.profile import Guest, Profile
@@ -49,15 +49,6 @@ def ablations() -> list[Variant]:
     return [variant for variant in map(load_variant, variant_names()) if variant.ablation]
 
 
-def same_guests(first: Layout, second: Layout) -> bool:
-    """Whether two layouts differ in nothing but names and words."""
-
-    def tuning(plan: Plan) -> Plan:
-        return dataclasses.replace(plan, name="", reasons=(), warnings=())
-
-    return list(map(tuning, first.guests)) == list(map(tuning, second.guests))
-
-
 def plan_variant(
     host: Host,
     profile: Profile,
@@ -70,7 +61,7 @@ def plan_variant(
 
     They keep their cores too, unless an override is about placement.
     """
-    if base.placement is None or _SIZE_KEYS.intersection(overrides):
+    if _SIZE_KEYS.intersection(overrides):
         raise InputError("a variant keeps the number and sizes of a planned layout's guests", "Compare two profiles.")
     occupied, numa = occupied or Occupancy(), host.with_implicit_node()
     changed, target = for_target(host, with_overrides(profile, overrides), target)
