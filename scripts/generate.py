@@ -38,8 +38,10 @@ LIMITS = {
     "Any size": "common.limits.MAX_SIZE_KIB",
     "CPUs, and any CPU, vCPU or node number": "common.limits.MAX_CPUS",
     "Guests in one plan or one lint": "common.limits.MAX_GUESTS",
-    "CPUs in all the different sets of one domain": "domain.values.MAX_SET_MEMBERS",
+    "Nodes of a host": "common.limits.MAX_NODES",
+    "CPUs in all the different sets of one host or domain": "common.limits.MAX_SET_MEMBERS",
     "Entries of an archive": "host.archive.MAX_ENTRIES",
+    "An entry's name and attributes": "host.archive.MAX_HEADER_BYTES",
     "An archive, unpacked": "host.archive.MAX_EXPANDED_BYTES",
     "An archive's ratio of expansion": "host.archive.MAX_EXPANSION_RATIO",
     "An archive's /sys, /proc and /etc": "host.archive.MAX_KEPT_BYTES",
@@ -70,7 +72,7 @@ LIMITS = {
     "Number of files packed into a guest": "virt.image.contents.MAX_PAYLOAD_FILES",
     "Words of a command in a guest": "virt.protocol.MAX_REQUEST_ITEMS",
     "Characters of a guest's kernel command line": "virt.image.cmdline.MAX_CMDLINE_BYTES",
-    "A guest kernel": "virt.kernel.MAX_KERNEL_BYTES",
+    "A guest kernel, packed or unpacked": "virt.image.compression.MAX_KERNEL_BYTES",
 }
 
 

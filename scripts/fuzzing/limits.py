@@ -15,7 +15,8 @@ from pathlib import Path
 
 import msgspec
 
-from tests.lint.domains import domain_xml
+from fuzzing.targets.hosts import tar_of
+from tests.lint.domains import cells, domain_xml
 from tests.support.commands import VMTUNE
 from tests.support.hosts import make_host
 from tests.support.results import make_results, make_series
@@ -24,7 +25,7 @@ from vmtune.domain.reader import MAX_DOMAIN_TAGS
 from vmtune.host import archive
 from vmtune.measure.storage import MAX_RESULTS_BYTES
 from vmtune.plan.loading import MAX_EXTENDS, MAX_PROFILE_BYTES
-from vmtune.virt.kernel import MAX_KERNEL_BYTES
+from vmtune.virt.image.compression import MAX_KERNEL_BYTES
 
 PAST = (1.0, 200)
 WITHIN = (15.0, 1000)
@@ -36,6 +37,7 @@ _RETUNE = "retune input --host example:epyc-2s"
 _GEN = "gen --host example:epyc-2s"
 _PROFILE = f"{_GEN} --profile ./input"
 _BUNDLE = "bench --bundle bundle"
+_L3 = {"level": "3", "type": "Unified"}
 _FILL = MAX_FILE_BYTES - 4096
 # A small process starts the command, because a child's peak memory is never below its parent's size.
 _STOPWATCH = """import os, sys
@@ -92,8 +94,35 @@ def _tar(members: Iterable[tuple[str, int]], ending: bytes = bytes(1024)) -> byt
     return b"".join(parts) + gzip.compress(b"".join(headers) + ending, 1)
 
 
-def _lscpu(cpus: int) -> str:
-    rows = (f"{cpu},{cpu // 2},{cpu // 512},{cpu // 512}\n" for cpu in range(cpus))
+def _long_header(kind: bytes, content: bytes) -> bytes:
+    header = tarfile.TarInfo("sys/a")
+    header.type, header.size = kind, len(content)
+    return gzip.compress(header.tobuf() + content + bytes(-len(content) % 512)) + _tar([("sys/a", 0)])
+
+
+def _capture(files: dict[str, str]) -> bytes:
+    listing = {f"sys/devices/system/{path}": text for path, text in files.items()}
+    return gzip.compress(tar_of(json.dumps(listing).encode()), 1)
+
+
+def _wide_sysfs(file: str) -> bytes:
+    cpus = {f"cpu/cpu{n}/topology/thread_siblings_list": str(n) for n in range(5000)}
+    caches = {f"cpu/cpu{n}/cache/index3/{key}": text for n in range(5000) for key, text in _L3.items()}
+    return _capture(cpus | caches | {file.format(n): f"{n}-65535" for n in range(5000)})
+
+
+def _wide_hwloc(kind: str) -> str:
+    objects = "".join(f"<{kind} os_index='{n}' cpuset='0x{'f' * 16384}'/>" for n in range(900))
+    core = "<object type='Core'><object type='PU' os_index='0'/></object>"
+    return f"<topology version='2.0'><object type='Machine'>{core}</object>{objects}</topology>"
+
+
+def _many_cells(count: int) -> str:
+    return str(domain_xml(vcpu=f"<vcpu>{count}</vcpu>", topology="", cells=cells(*range(count))))
+
+
+def _lscpu(cpus: int, per_node: int = 512) -> str:
+    rows = (f"{cpu},{cpu // 2},{cpu // per_node},{cpu // per_node}\n" for cpu in range(cpus))
     return "# CPU,Core,Socket,Node\n" + "".join(rows)
 
 
@@ -160,6 +189,13 @@ def past_the_limits() -> Iterator[Probe]:
     yield Probe("archive size", _HOST, lambda: _tar([("log", 5000)]))
     yield Probe("archive entries", _HOST, lambda: _tar([("sys/a", 0)] * (archive.MAX_ENTRIES + 1)))
     yield Probe("CPUs", _HOST, lambda: _lscpu(MAX_CPUS + 1))
+    yield Probe("pax header", _HOST, lambda: _long_header(tarfile.XHDTYPE, b"1" * 10**7))
+    yield Probe("sysfs siblings", _HOST, partial(_wide_sysfs, "cpu/cpu{}/topology/thread_siblings_list"))
+    yield Probe("sysfs caches", _HOST, partial(_wide_sysfs, "cpu/cpu{}/cache/index3/shared_cpu_list"))
+    yield Probe("sysfs nodes", _HOST, partial(_wide_sysfs, "node/node{}/cpulist"))
+    yield Probe("hwloc nodes", _HOST, partial(_wide_hwloc, "object type='NUMANode'"))
+    yield Probe("hwloc kinds", _HOST, partial(_wide_hwloc, "cpukind"))
+    yield Probe("nodes", "gen --host input --memory 1T", lambda: _lscpu(MAX_CPUS, per_node=2))
     yield Probe("CPU range", f"{_GEN} --cpus 0-4000000000")
     yield Probe("CPUs in sets", _LINT, lambda: _pins(16000, lambda n: f"{n % 8000}-16383"))
     yield Probe("vCPUs", f"{_GEN} --vcpus 4000000000")
@@ -189,6 +225,9 @@ def within_the_limits() -> Iterator[Probe]:
     yield Probe("wide pins, audited", "audit input --host example:epyc-2s", lambda: _pins(16000, lambda _: "0-16383"))
     yield Probe("CPUs", _HOST, lambda: _lscpu(MAX_CPUS))
     yield Probe("CPUs, planned", "gen --host input --memory 1T --vcpus 512", lambda: _lscpu(MAX_CPUS))
+    yield Probe("nodes, planned", "gen --host input --memory 1T --reserve 0", lambda: _lscpu(4096, per_node=4))
+    yield Probe("cells", _LINT, lambda: _many_cells(16000))
+    yield Probe("cells, retuned", _RETUNE + " -p oversubscribed --vcpus 4", lambda: _many_cells(16000))
     yield Probe("guests", "gen --host input -p many-vms --count 3000 --format json", _large_host)
     yield Probe("guests that do not fit", f"{_GEN} -p oversubscribed --count {MAX_GUESTS} --format json")
     yield Probe("archive entries", _HOST, lambda: _tar((f"sys/{n}", 0) for n in range(archive.MAX_ENTRIES - 9)))

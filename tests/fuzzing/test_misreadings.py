@@ -45,9 +45,7 @@ def test_an_entity_of_an_outside_dtd_is_refused(vmtune):
     assert "XML entities are never expanded" in outcome.stderr
 
 
-@pytest.mark.parametrize(
-    ("encoding", "name"), [("ISO-8859-2", "Łódź"), ("KOI8-R", "дом"), ("Shift_JIS", "仮想")]
-)
+@pytest.mark.parametrize(("encoding", "name"), [("ISO-8859-2", "Łódź"), ("KOI8-R", "дом"), ("Shift_JIS", "仮想")])
 def test_xml_is_read_in_the_encoding_that_it_declares(encoding, name):
     xml = f"<?xml version='1.0' encoding='{encoding}'?><name>{name}</name>"
     assert decode_text(xml.encode(encoding), "guest.xml") == xml

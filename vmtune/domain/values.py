@@ -4,13 +4,13 @@ import re
 from functools import lru_cache
 
 from vmtune.common.idsets import parse_ids
+from vmtune.common.limits import MAX_SET_MEMBERS
 from vmtune.common.safe_xml import Element
 from vmtune.common.text import excerpt
 from vmtune.domain.parts import Problem, Size
 from vmtune.errors import InputError
 
 MASK_BITS = 16384  # libvirt's VIR_DOMAIN_CPUMASK_LEN
-MAX_SET_MEMBERS = 1_000_000  # in all the different sets of one domain
 UNLIMITED_KIB = 2**53 - 1  # libvirt's VIR_DOMAIN_MEMORY_PARAM_UNLIMITED
 
 _DECIMAL = re.compile(r"\s*\+?([0-9]{1,20})\s*")

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import posixpath
+import re
 import tarfile
 import zlib
 from collections import defaultdict
@@ -17,10 +18,12 @@ from vmtune.host.filetree import FileTree
 MAX_ENTRIES = 300_000
 MAX_EXPANDED_BYTES = 4 * 2**30
 MAX_EXPANSION_RATIO = 400  # sysfs reaches about 150 under xz
+MAX_HEADER_BYTES = 64 * 1024
 MAX_KEPT_BYTES = 96 * 2**20
 _FREE_EXPANSION_BYTES = 64 * 2**20  # below this, any ratio passes
 _MAX_PATH_PARTS = 64
 _ENTRY_BYTES = 200  # what holding one costs
+_LONG_NUMBER = re.compile(rb"[0-9]{256}")
 _SIZE_FIELD = slice(124, 136)
 _KEPT_FOLDERS = frozenset({"sys", "proc", "etc", "run", "cgroup", "devices", "kernel", "ps", "process"})
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
@@ -72,7 +75,7 @@ class ArchiveTree(FileTree):
         elif member.isdir():
             self._entries.setdefault(path, set())
         elif not member.issparse():
-            self._files[path] = stream.read(member.size).rstrip(b"\0")
+            self._files[path] = stream.take(member.size).rstrip(b"\0")
             self._kept -= member.size - len(self._files[path])
         self._list(path)
 
@@ -134,6 +137,15 @@ class _Expansion:
             )
 
     def read(self, size: int) -> bytes:
+        """Only headers are read this way. Older tarfile modules take hours over a long one, or a long number in one."""
+        if size > MAX_HEADER_BYTES:
+            raise tarfile.ReadError(f"a header is past the limit of {MAX_HEADER_BYTES // 1024} KiB")
+        header = self.take(size)
+        if size > tarfile.BLOCKSIZE and _LONG_NUMBER.search(header):
+            raise tarfile.ReadError("a header holds an impossible number")
+        return header
+
+    def take(self, size: int) -> bytes:
         if not 0 <= size <= MAX_FILE_BYTES:
             raise tarfile.ReadError("a header has an impossible size")
         self._last = self._stream.read(size)
@@ -147,7 +159,7 @@ class _Expansion:
             raise tarfile.ReadError("a header has a negative size")
         self._allow(position, self._packed_bytes)
         while self._position < position:
-            self.read(min(position - self._position, 2**20))
+            self.take(min(position - self._position, 2**20))
             self._allow(self._position, self._file.tell())
 
     def tell(self) -> int:

@@ -9,21 +9,17 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import Path
 
 from vmtune.common.idsets import parse_ids, parse_mask
-from vmtune.common.limits import MAX_FILE_BYTES
+from vmtune.common.limits import MAX_FILE_BYTES, MAX_SET_MEMBERS
 from vmtune.errors import InputError
 
 CPU_FOLDER = "sys/devices/system/cpu"
+_MAX_DIGITS = 20  # of a 64-bit number
 _MAX_LINKS = 40  # as in Linux
 _MAX_WRAPPERS = 4  # folders around the captured root
 _MAX_CANDIDATES = 10_000
-
-# Neighbouring CPUs repeat the same long lists.
-_parse_ids = lru_cache(maxsize=16)(parse_ids)
-_parse_mask = lru_cache(maxsize=16)(parse_mask)
 
 
 class FileTree(ABC):
@@ -34,6 +30,8 @@ class FileTree(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self._folders: dict[str, str | None] = {"": ""}
+        self._sets: dict[tuple[object, str], frozenset[int]] = {}  # neighbouring CPUs repeat the same long lists
+        self._members = 0
 
     @abstractmethod
     def _content(self, path: str) -> bytes | None: ...
@@ -55,24 +53,33 @@ class FileTree(ABC):
 
     def read_int(self, path: str) -> int | None:
         try:
-            return int(self.read(path) or "")
+            text = self.read(path) or ""
+            return int(text) if len(text) <= _MAX_DIGITS else None
         except ValueError:
             return None
 
     def read_ids(self, path: str) -> frozenset[int] | None:
         """A list such as `0-3,8`."""
-        return self._read_set(path, _parse_ids)
+        return self._read_set(path, parse_ids)
 
     def read_mask(self, path: str) -> frozenset[int] | None:
         """A mask such as `00000000,0000ff00`."""
-        return self._read_set(path, _parse_mask)
+        return self._read_set(path, parse_mask)
 
     def _read_set(self, path: str, parse: Callable[[str], frozenset[int]]) -> frozenset[int] | None:
         text = self.read(path)
         try:
-            return None if text is None else parse(text.removeprefix("(null)"))
+            return None if text is None else self._parsed(text.removeprefix("(null)"), parse)
         except InputError as error:
             raise InputError(f"{self.name}: {path}: {error.message}", "Capture the host again.") from None
+
+    def _parsed(self, text: str, parse: Callable[[str], frozenset[int]]) -> frozenset[int]:
+        if (parse, text) not in self._sets:
+            self._sets[parse, text] = parse(text)
+            self._members += len(self._sets[parse, text])
+            if self._members > MAX_SET_MEMBERS and not self.live:
+                raise InputError(f"the sets so far are past the limit of {MAX_SET_MEMBERS} CPUs together")
+        return self._sets[parse, text]
 
     def names(self, path: str) -> list[str]:
         """What a folder holds, sorted."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 import msgspec
 
 from vmtune.common.idsets import format_ids, parse_mask
+from vmtune.common.limits import MAX_SET_MEMBERS
 from vmtune.common.safe_xml import Element
 from vmtune.errors import InputError
 from vmtune.host.assembly import RawCpu, assemble, confine, locate, with_empty_nodes
@@ -42,6 +43,7 @@ def read_hwloc(root: Element, origin: str) -> Host:
     if machine is None or not objects["PU"] or not objects["Core"]:
         raise InputError(f"{origin} lacks cores or hardware threads", "Export it unfiltered: `lstopo --of xml`.")
     try:
+        _check_set_sizes([*objects["NUMANode"], *root.findall("cpukind")])
         host = assemble(_arch(root), _cpus(root, objects), _nodes(root, objects))
         if hidden := _mask(machine, "complete_cpuset") - host.online:
             log.warning(
@@ -59,6 +61,14 @@ def read_hwloc(root: Element, origin: str) -> Host:
         )
     except BadValue as error:
         raise error.in_file(origin) from None
+
+
+def _check_set_sizes(elements: list[Element]) -> None:
+    members = 0
+    for element in elements:
+        members += len(_mask(element, "cpuset"))
+        if members > MAX_SET_MEMBERS:
+            raise BadValue(element, f"the sets so far are past the limit of {MAX_SET_MEMBERS} CPUs together")
 
 
 def _info(element: Element, name: str) -> str | None:

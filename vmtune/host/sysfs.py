@@ -6,7 +6,7 @@ import re
 import msgspec
 
 from vmtune.common.idsets import format_ids
-from vmtune.common.limits import MAX_CPUS
+from vmtune.common.limits import MAX_CPUS, MAX_NODES
 from vmtune.errors import InputError
 from vmtune.host import kernel_settings
 from vmtune.host.assembly import RawCpu, assemble, confine
@@ -133,6 +133,8 @@ def _node_cpus(tree: FileTree, node: int) -> frozenset[int]:
 
 def _nodes(tree: FileTree) -> list[Node]:
     ids = tree.numbered(_NODE_FOLDER, "node")
+    if len(ids) > MAX_NODES:
+        raise InputError(f"{tree.name} is past the limit of {MAX_NODES} nodes", "Capture it again.")
     with_memory = tree.read_ids(f"{_NODE_FOLDER}/has_memory")
     nodes = []
     for node in ids:

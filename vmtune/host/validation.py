@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from vmtune.common.limits import MAX_CPUS, MAX_SIZE_KIB
+from vmtune.common.limits import MAX_CPUS, MAX_NODES, MAX_SIZE_KIB
 from vmtune.errors import InputError
 from vmtune.host.model import UNLIMITED, Host
 
@@ -19,6 +19,8 @@ def validated(host: Host, origin: str) -> Host:
 
 
 def _numbering(host: Host) -> Iterator[str]:
+    if len(host.nodes) > MAX_NODES:
+        yield f"is past the limit of {MAX_NODES} nodes"
     for noun, ids in (("CPU", [cpu.id for cpu in host.cpus]), ("node", [node.id for node in host.nodes])):
         for number, count in Counter(ids).items():
             if not 0 <= number < MAX_CPUS:

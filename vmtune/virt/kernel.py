@@ -9,12 +9,12 @@ from pathlib import Path
 from vmtune.common.files import read_bytes
 from vmtune.errors import EnvironmentFailure
 from vmtune.virt.image.bzimage import kernel_release
+from vmtune.virt.image.compression import MAX_KERNEL_BYTES
 from vmtune.virt.image.kernel_cache import Kernel, checksum, draft_folder, load_entry, locked_entry, store_entry
 from vmtune.virt.image.packages import fetch_kernel_package
 
 log = logging.getLogger(__name__)
 
-MAX_KERNEL_BYTES = 1024 * 2**20  # a vmlinux with debugging information is about half of this
 _DOWNLOAD = "download"
 
 

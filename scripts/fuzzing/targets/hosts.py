@@ -85,7 +85,7 @@ def _listings() -> list[bytes]:
     return [json.dumps(listing).encode()]
 
 
-def _tar_of(data: bytes) -> bytes:
+def tar_of(data: bytes) -> bytes:
     packed = io.BytesIO()
     try:
         with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
@@ -102,12 +102,12 @@ def _tar_of(data: bytes) -> bytes:
 
 
 def _read_capture(data: bytes) -> None:
-    _use_host(data, saved(_tar_of(data)))
+    _use_host(data, saved(tar_of(data)))
 
 
 def _audit_capture(data: bytes) -> None:
     guest = pick(data, list(captures.GUESTS.values()))()
-    audit = ("audit", str(guest), "--host", saved(_tar_of(data)))
+    audit = ("audit", str(guest), "--host", saved(tar_of(data)))
     form = pick(data, ("text", "dry-run", *FORMS), "form")
     vmtune(*audit, *{"text": (), "dry-run": ("--dry-run",)}.get(form, ("--emit", form)), form=form)
 
