@@ -45,7 +45,7 @@ def qemu_killed(trial: Trial) -> str:
     trial.guests.look()
     for process in trial.guests.present:
         kill(process.pid, number)
-    return _settle(trial, run, cause="QEMU process is gone|QEMU was killed")
+    return _settle(trial, run, cause="QEMU process is gone")
 
 
 def guest_panic(trial: Trial) -> str:

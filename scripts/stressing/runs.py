@@ -13,7 +13,7 @@ from stressing.family import Process, relatives
 from stressing.sites import Site
 from tests.support.commands import VMTUNE
 
-MAX_SECONDS = 400
+MAX_SECONDS = 180
 _LOOK_SECONDS = 0.05
 
 

@@ -58,7 +58,15 @@ def test_a_broken_kvm_means_emulation_and_is_remembered(trial, failure):
         (start_failure("t", "-blockdev: Could not open '/dev/nvme0n1': Permission denied"), "setfacl"),
         (start_failure("t", "qemu-system-x86_64: Setting CPU affinity failed: Invalid argument"), "<emulatorpin>"),
         (run_failure("t", "ended", b"not syncing: Attempted to kill init! exitcode=0x00000004"), "x86-64-v2"),
+        (
+            start_failure("t", "libnuma: Warning: /sys invalid: Permission denied\nThe nodes select no CPUs"),
+            "cpumap r,",
+        ),
+        (start_failure("t", "failed to resize memfd to 134217728: Permission denied"), "<source type='memfd'/>"),
+        (start_failure("t", "Unable to find any usable hugetlbfs mount for 1048576 KiB"), "--hugepages 2M"),
         (start_failure("t", "Failed to connect socket to '/run/libvirt/virtlogd-sock'"), "virtlogd.socket"),
+        (start_failure("t", "internal error: process exited while connecting to monitor: "), "nobody killed it"),
+        (start_failure("t", "Unable to read from monitor: Connection reset by peer"), "nobody killed it"),
         (run_failure("t", "ended", b"Kernel panic - not syncing: No working init found"), "another --kernel"),
     ],
 )

@@ -12,6 +12,17 @@ KVM_PERMISSION_HINT = (
     "Let QEMU's user open /dev/kvm: for yourself, sudo usermod -aG kvm $USER and log in again; "
     "on a CI runner, sudo chmod 666 /dev/kvm. To emulate instead, give --accel tcg."
 )
+NODE_CPUS_REMEDY = (
+    "Allow it in AppArmor, as later libvirt releases do:\n"
+    "echo '/sys/devices/system/node/*/cpumap r,' >> /etc/apparmor.d/local/abstractions/libvirt-qemu"
+)
+QEMU_GONE_HINT = "If nobody killed it, look in the host's dmesg for the out-of-memory killer, and check --memory."
+# What libvirt says of a QEMU that ends without a complaint of its own, at each stage of a start.
+_QEMU_KILLED = (
+    r"terminating on signal|monitor(?: \(vm='.*'\))?:?\s*$|(?:read from|write to|connect to) monitor"
+    r"|No such process|domain is (?:not|no longer) running|Domain not found"
+)
+HUGE_MEMFD_REMEDY = "Take <source type='memfd'/> out of <memoryBacking>. With <access mode='shared'/> it stays shared."
 _START_HINTS = (
     (_KVM_PERMISSION.pattern, KVM_PERMISSION_HINT),
     (r"numad", "Install numad, which placement='auto' needs."),
@@ -25,6 +36,13 @@ _START_HINTS = (
     (
         r"Setting CPU affinity failed",
         "Before 9.2, libvirt needs a CPU in <emulatorpin> on each node that holds the guest's huge pages. Add one.",
+    ),
+    (r"The nodes select no CPUs", f"QEMU could not read the CPUs of a node. {NODE_CPUS_REMEDY}"),
+    (r"resize memfd.*Permission denied", f"AppArmor denies QEMU a memfd of huge pages. {HUGE_MEMFD_REMEDY}"),
+    (
+        r"hugetlbfs",
+        "Under AppArmor, huge pages come from a hugetlbfs mount that the daemon found as it started. "
+        "vmtune audit says how to add one. Or use the size that is mounted, usually --hugepages 2M.",
     ),
     (r"O_DIRECT", "Put the benchmark's file on a file system that allows direct I/O."),
     (
@@ -43,6 +61,7 @@ _START_HINTS = (
         "An encrypted lab guest needs a stateless UEFI firmware for SEV in /usr/share/qemu/firmware. "
         "Fedora's and RHEL's edk2-ovmf has one; the ovmf of Debian 12 and 13 does not.",
     ),
+    (_QEMU_KILLED, f"Its QEMU process is gone. {QEMU_GONE_HINT}"),
 )
 
 

@@ -17,7 +17,7 @@ from vmtune.host.model import Host
 from vmtune.virt.adapt.conversion import NAME_PREFIX, bootable_xml
 from vmtune.virt.adapt.devices import AGENT_PORT, CONSOLE_PORT
 from vmtune.virt.connection import Connection, libvirt_module
-from vmtune.virt.failures import run_failure, start_failure
+from vmtune.virt.failures import QEMU_GONE_HINT, run_failure, start_failure
 from vmtune.virt.model import GUEST_SCRATCH, Completed, GuestView, LabDomain
 from vmtune.virt.ports import Port
 from vmtune.virt.protocol import Awake, Error, Ready, Result, decode_reply, encode_request, output_text
@@ -150,10 +150,7 @@ class Guest:
             raise self._failure(f"was paused while {activity}, by someone else or by a fault in KVM")
         if self._agent.closed or state != libvirt.VIR_DOMAIN_RUNNING:
             self._console.wait_closed(_CHECK_SECONDS)
-            raise self._failure(
-                f"ended while {activity}: its QEMU process is gone",
-                "If nobody killed it, look in the host's dmesg for the out-of-memory killer, and check --memory.",
-            )
+            raise self._failure(f"ended while {activity}: its QEMU process is gone", QEMU_GONE_HINT)
 
     def _failure(self, event: str, hint: str | None = None) -> RunFailure:
         return run_failure(self.prepared.domain.source, event, self.console, hint)

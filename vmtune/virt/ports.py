@@ -65,9 +65,11 @@ class Port:
 
     @uninterrupted()
     def close(self) -> None:
-        self._stop_listening()
-        with suppress(libvirt_module().libvirtError):
-            self._stream.abort()
+        """A dead guest's stream is left to libvirt, which deadlocks if it is aborted as the domain is freed."""
+        if not self.closed:
+            self._stop_listening()
+            with suppress(libvirt_module().libvirtError):
+                self._stream.abort()
 
     def _receive(self, _stream: Any, events: int, _opaque: None) -> None:
         libvirt = libvirt_module()
