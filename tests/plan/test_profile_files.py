@@ -167,3 +167,9 @@ def test_the_manual_has_every_key_profile_and_variant():
     manual = (PROJECT / "docs/profiles.md").read_text()
     names = [*Profile.__struct_fields__, *profile_names(), *variant_names()]
     assert [name for name in names if not re.search(rf"`\[*{name}\]*`", manual)] == []
+
+
+@pytest.mark.parametrize(("guess", "key"), [("profile", "extends"), ("ram", "memory")])
+def test_a_keys_synonym_leads_to_it(vmtune, tmp_path, guess, key):
+    (tmp_path / "guess.toml").write_text(f'[[guests]]\nname = "a"\n{guess} = "x"\n')
+    assert f"Did you mean {key}?" in vmtune("profiles", "guess.toml", status=2).stderr

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.plan.helpers import plan, plan_one, shape, warnings_of
+from tests.plan.helpers import GIB, plan, plan_one, shape, warnings_of
 
 
 def cores_used(layout):
@@ -36,6 +36,34 @@ def test_reasons_of_alike_guests_are_said_once_and_no_kind_is_left_out(vmtune, t
     said = vmtune("gen", "--host", "example:epyc-2s", "--profile", "mix.toml", "-o", "out/").stderr
     assert said.count("halt polling:") == 1
     assert "feed-1 to feed-5:" in said and "db:\n  topology: 16 vCPUs" in said
+
+
+def unlike(tmp_path, **guests):
+    tables = (f'[[guests]]\nname = "{name}"\n{keys}\n' for name, keys in guests.items())
+    (tmp_path / "unlike.toml").write_text("".join(tables))
+    return plan("epyc-2s", tmp_path / "unlike.toml")
+
+
+def test_unlike_guests_of_no_given_size_share_what_is_left(tmp_path):
+    first, second, _ = unlike(tmp_path, a="", b="", small="vcpus = 8").guests
+    assert first.vcpus == second.vcpus == 112
+    assert {first.memory.nodes, second.memory.nodes} == {(0,), (1,)}
+
+
+def test_memory_left_by_a_sized_guest_goes_to_the_cpus_that_it_leaves(tmp_path):
+    _, small = unlike(tmp_path, db='nodes = "0"\nvcpus = 112\nmemory = "200G"', web='nodes = "0"\nvcpus = 8').guests
+    assert small.memory.size_kib == 24 * GIB  # 8 of the 14 CPUs left, and 43.2 GiB
+
+
+def test_a_guest_that_others_push_across_nodes_is_warned_of(tmp_path):
+    said = warnings_of(unlike(tmp_path, big="vcpus = 160", mid="vcpus = 48"))
+    assert "mid would fit on one node, but spans 2" in said and "big would" not in said
+
+
+def test_many_sockets_come_with_a_count_that_has_few(tmp_path):
+    assert "29 sockets on 2 of the host's" in (said := warnings_of(unlike(tmp_path, db="", small="vcpus = 8")))
+    assert "224 vCPUs would" in said
+    assert shape(unlike(tmp_path, db="vcpus = 224", small="vcpus = 8").guests[0]) == (2, 14, 4, 2)
 
 
 def test_libvirts_test_host_can_be_planned(vmtune):

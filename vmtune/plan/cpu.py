@@ -1,5 +1,6 @@
 """The CPU that a guest sees: its shape, features and caches."""
 
+from collections import Counter
 from typing import Literal
 
 from vmtune.common.text import plural
@@ -45,14 +46,16 @@ def _warn_of_shape(context: Context) -> None:
             )
         else:
             notes.because("siblings", "no vCPU is on them, so each has its core's caches and units to itself")
-    host_sockets = len({core.socket for core in seat.cores})
+    on_socket = Counter(core.socket for core in seat.cores)
+    host_sockets = len(on_socket)
     if shape.sockets > host_sockets and seat.cores[0].socket is not None and not context.xen:
         if context.arch.x86 and not context.target.supports("dies"):
             notes.warn(f"{too_old('dies')}, so each host L3 is a guest socket")
         else:
+            even = min(on_socket.values()) * host_sockets * shape.threads
             notes.warn(
                 f"the guest has {shape.sockets} sockets on {host_sockets} of the host's, since its dies do not "
-                "divide evenly among them; another --vcpus may give fewer"
+                f"divide evenly among them; {f'{even} vCPUs would' if even < seat.vcpus else 'another --vcpus may'}"
             )
 
 

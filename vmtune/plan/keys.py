@@ -19,6 +19,7 @@ Table = dict[str, Any]
 _SWITCHES = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _FILE_KEYS = ("disks", "cdrom")
 _ID_KEYS = ("cpus", "nodes")
+_SYNONYMS = {"profile": "extends", "base": "extends", "inherits": "extends", "ram": "memory", "cores": "vcpus"}
 
 
 def clean_table(table: Mapping[str, object], schema: type[msgspec.Struct], origin: str, folder: Path) -> Table:
@@ -37,7 +38,8 @@ def takes_list(key: str, schema: type[msgspec.Struct]) -> bool:
 def _clean(key: str, value: object, schema: type[msgspec.Struct], origin: str) -> object:
     fields = _fields(schema)
     if key not in fields:
-        raise InputError(f"{origin}: unknown key {excerpt(key)}", suggest(key, [*fields, "extends"]))
+        hint = suggest(_SYNONYMS.get(key, key), [*fields, "extends"])
+        raise InputError(f"{origin}: unknown key {excerpt(key)}", hint)
     annotation, kind = fields[key]
     optional = isinstance(kind, inspect.UnionType)
     if isinstance(kind, inspect.UnionType):

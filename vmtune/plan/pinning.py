@@ -79,7 +79,7 @@ def _nodes_to_reach(context: Context) -> set[int]:
     if version is None or not (8, 10) <= version < (9, 2) or guest.binding == "none":
         return set()
     reserved = values.pages(guest) not in ("transparent", "off")
-    return {part.home for part in context.seat.parts if reserved and part.home is not None}
+    return {part.home for part in context.seat.parts if reserved}
 
 
 def _helpers(context: Context, spare: Spare, iothreads: int) -> tuple[CpuSet, tuple[CpuSet, ...]]:

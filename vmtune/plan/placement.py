@@ -16,7 +16,7 @@ from vmtune.plan.profile import Guest, Profile
 from vmtune.plan.refusals import refusal
 from vmtune.plan.seating import seat_all
 from vmtune.plan.seats import Notes, Placement, Seat
-from vmtune.plan.shape_advice import explain_idle, warn_of_scatter
+from vmtune.plan.shape_advice import explain_idle, warn_of_scatter, warn_of_span
 from vmtune.plan.site import Site, confinement, suitable_cores
 from vmtune.plan.sizing import fills_the_host, size_memory
 from vmtune.plan.target import Target
@@ -81,6 +81,7 @@ def _finish(site: Site, groups: Sequence[Guest], seats: list[Seat], notes: Notes
     for group, members in grouped(seats, lambda seat: seat.group).items():
         if groups[group].dedicated:
             warn_of_scatter(site, groups[group], members[0], notes)
+            warn_of_span(site, groups[group], members[0], notes)
     return Placement(tuple(seats), tuple(reserved), tuple(idle), notes)
 
 

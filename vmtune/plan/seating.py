@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import msgspec
+
 from vmtune.plan.dedicated import seat_dedicated
 from vmtune.plan.ledger import Ledger
 from vmtune.plan.profile import Guest
@@ -20,13 +22,30 @@ def try_seating(site: Site, guest: Guest) -> tuple[list[Seat], Ledger] | None:
 def seat_all(site: Site, groups: Sequence[Guest]) -> list[Seat] | Guest:
     """Every seat in the profile's order, or the first kind of guest that does not fit."""
     seats: list[Seat] = []
+    shares: dict[object, int | None] = {}
     for group, guest in sorted(enumerate(groups), key=lambda pair: _urgency(pair[1])):
-        seating = try_seating(site, guest)
+        if (claim := _claim(guest)) and claim not in shares:
+            shares[claim] = _equal_share(site, [other for other in groups if _claim(other) == claim])
+        share = shares.get(claim)
+        seating = (share and try_seating(site, msgspec.structs.replace(guest, vcpus=share))) or try_seating(site, guest)
         if seating is None:
             return guest
         site.commit(*seating)
         seats += (replace(seat, group=group) for seat in seating[0])
     return sorted(seats, key=lambda seat: seat.group)
+
+
+def _claim(guest: Guest) -> object:
+    """Which cores a guest of no given size would take all of, if any."""
+    greedy = guest.dedicated and guest.vcpus is None and guest.within == "host" and guest.per == "none"
+    return greedy and (guest.cpus, guest.nodes, guest.devices, guest.near, guest.core_kind, guest.smt)
+
+
+def _equal_share(site: Site, rivals: Sequence[Guest]) -> int | None:
+    """The vCPUs of each, where several kinds of guest claim the same cores."""
+    together = msgspec.structs.replace(rivals[0], count=sum(guest.count or 1 for guest in rivals), memory=None)
+    seating = try_seating(site, together) if len(rivals) > 1 else None
+    return seating[0][0].vcpus if seating else None
 
 
 def _urgency(guest: Guest) -> tuple[int, ...]:

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.host.model import Core
+from vmtune.plan.model import Occupancy
 from vmtune.plan.profile import Guest
 from vmtune.plan.seating import try_seating
 from vmtune.plan.seats import Notes, Seat
 from vmtune.plan.site import Site, suitable_cores
 
 _MANY_IDLE = 0.2  # of the cores that guests could have had
+_LONGEST_LIST = 80  # the map shows them too
 _SIZES_TO_TRY = 16  # on each side of the one asked for
 
 
@@ -25,7 +27,8 @@ def explain_idle(site: Site, groups: Sequence[Guest], seats: list[Seat], idle: l
         return
     used = sum(len(seat.cores) for seat in seats)
     cpus = format_ids(cpu for core in wasted for cpu in core.cpus)
-    text = f"{plural(len(wasted), 'core')} (CPUs {cpus}) left idle, since {_cause(site, guest, seats)}"
+    which = f" (CPUs {cpus})" if len(cpus) <= _LONGEST_LIST else ""
+    text = f"{plural(len(wasted), 'core')}{which} left idle, since {_cause(site, groups, seats)}"
     if len(wasted) <= _MANY_IDLE * (len(wasted) + used):
         notes.because("idle", text)
         return
@@ -33,11 +36,11 @@ def explain_idle(site: Site, groups: Sequence[Guest], seats: list[Seat], idle: l
     notes.warn("; ".join([text, *options]))
 
 
-def _cause(site: Site, guest: Guest, seats: list[Seat]) -> str:
-    limit = site.vcpu_limit(guest)
+def _cause(site: Site, groups: Sequence[Guest], seats: list[Seat]) -> str:
+    limit = site.vcpu_limit(groups[-1])
     if any(seat.vcpus + seat.topology.threads * seat.topology.cores > limit for seat in seats):
         return f"a guest may have {limit} vCPUs"
-    if (guest.count or 1) > 1 and guest.per == "none":
+    if sum(guest.count or 1 for guest in groups if guest.vcpus is None and guest.per == "none") > 1:
         return "equal guests must divide the nodes and L3s among them"
     return "guests' dies and sockets must be equal"
 
@@ -79,6 +82,16 @@ def warn_of_scatter(site: Site, guest: Guest, seat: Seat, notes: Notes) -> None:
         notes.warn(
             f"{guest.name}: dies must be equal, so {guest.vcpus} vCPUs take {plural(shape.cores, 'core')} from each of "
             f"{shape.sockets * shape.dies} L3s; {' or '.join(nearest)} vCPUs would lie closer together"
+        )
+
+
+def warn_of_span(site: Site, guest: Guest, seat: Seat, notes: Notes) -> None:
+    if not guest.vcpus or len(seat.parts) == 1:
+        return
+    empty = Site(site.host, site.target, Occupancy(), site.reserve, site.cpus)
+    if any(len(alone.parts) == 1 for alone in _seats(empty, replace(guest, count=1))):
+        notes.warn(
+            f"{seat.name} would fit on one node, but spans {len(seat.parts)}, since other guests leave it no room"
         )
 
 

@@ -34,13 +34,16 @@ def size_memory(site: Site, groups: Sequence[Guest], seats: Sequence[Seat]) -> l
     for seat in seats:
         for part in seat.parts if groups[seat.group].memory is None else ():
             claimed[part.home] += part.weight
+    provided = {cpu for seat in seats if groups[seat.group].memory for core in seat.cores for cpu in core.cpus}
     sized = []
     for group, members in grouped(seats, lambda seat: seat.group).items():
-        sized += members if groups[group].memory else _size_group(site, groups[group], members, claimed)
+        sized += members if groups[group].memory else _size_group(site, groups[group], members, claimed, provided)
     return sized
 
 
-def _size_group(site: Site, guest: Guest, seats: list[Seat], claimed: dict[int, float]) -> list[Seat]:
+def _size_group(
+    site: Site, guest: Guest, seats: list[Seat], claimed: dict[int, float], provided: set[int]
+) -> list[Seat]:
     demand, ledger = demand_of(site.host, guest), site.ledger
     homes = {part.home for seat in seats for part in seat.parts}
     if any(ledger.capacity[home] == UNKNOWN for home in homes):
@@ -48,7 +51,7 @@ def _size_group(site: Site, guest: Guest, seats: list[Seat], claimed: dict[int, 
             "the host's description does not give each node's memory size",
             "Give each guest's memory, as in --memory 16G.",
         )
-    cpus = claimed if fills_the_host(guest) else _offered_cpus(site, demand)
+    cpus = claimed if fills_the_host(guest) else _offered_cpus(site, demand, provided)
     free = {home: max(0, ledger.free[home] - _foreign_pages(site, guest, home)) * (1 - guest.leave) for home in homes}
 
     def share(part: Part) -> int:
@@ -95,10 +98,10 @@ def _evened(cells: list[int]) -> list[int]:
     return even if sum(even) >= sum(cells) * _EVEN_CELLS_KEEP else cells
 
 
-def _offered_cpus(site: Site, demand: Demand) -> dict[int, float]:
-    """The CPUs that each node's memory serves, less the reserve and other guests'."""
+def _offered_cpus(site: Site, demand: Demand, provided: set[int]) -> dict[int, float]:
+    """The CPUs that each node's memory serves, less the reserve and those of guests that have their memory."""
     host, offered = site.host, defaultdict[int, float](float)
-    for cpu in host.usable - site.occupied.cpus - {cpu for core in site.reserved() for cpu in core.cpus}:
+    for cpu in host.usable - site.occupied.cpus - provided - {cpu for core in site.reserved() for cpu in core.cpus}:
         offered[demand.homes[host.cpu_by_id[cpu].node]] += 1
     return offered
 
