@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tests.lint.domains import domain_xml, server
 from tests.support.hosts import make_host, write_snapshot
-from tests.support.results import write_results
+from tests.support.results import make_series, write_results
 from tests.verify.test_larger_hosts import DOMAIN, HOST, write_qemu
 from vmtune.checks.verify.verifier import verify_domain
 from vmtune.common.files import read_bytes
@@ -124,3 +124,9 @@ def test_impossible_numbers_in_a_host(vmtune, change, says):
     assert says in vmtune("host", "--host", write_snapshot(host, "host.json"), status=2).stderr
     write_results("results.json", {"host": 1}, sides={"host": {"host": host}})
     assert says in vmtune("report", "results.json", status=2).stderr
+
+
+@pytest.mark.parametrize(("sample", "cpu"), [(1.7e308, 0), (5e-324, 0), (1.0, 10**21)])
+def test_impossible_numbers_in_results(vmtune, sample, cpu):
+    write_results("results.json", {"host": 1}, extra=[make_series("host", [sample], labels={"cpu": cpu})])
+    assert "the impossible number" in vmtune("report", "results.json", "--format", "html", status=2).stderr

@@ -19,6 +19,11 @@ SeriesKey = tuple[str, Pairs, str, Pairs]
 QUICK_RUN = "a quick run is too short to judge"
 
 
+def is_figure(value: float) -> bool:
+    """Nothing that is measured lies outside this, and inside it no ratio overflows."""
+    return value == 0 or 1e-30 <= abs(value) <= 1e30
+
+
 def pairs(values: Mapping[str, Value]) -> Pairs:
     """A hashable form of parameters or labels that does not depend on their order."""
     return tuple(sorted(values.items()))

@@ -1,6 +1,8 @@
 """Reading and writing results files."""
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, filterfalse
 from pathlib import Path
 
 import msgspec
@@ -13,7 +15,7 @@ from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.host.validation import validated
 from vmtune.measure.bundle_output import is_bundle_output, read_bundle_output
-from vmtune.measure.results import Results
+from vmtune.measure.results import Results, is_figure
 
 MAX_RESULTS_BYTES = 128 * 2**20
 
@@ -73,4 +75,13 @@ def _inconsistency(results: Results) -> str | None:
     for (side, (bench, _, metric, _)), count in Counter((each.side, each.key) for each in results.results).items():
         if count > 1:
             return f"the side {excerpt(side)} has {excerpt(f'{bench} {metric}')} {count} times with the same parameters"
-    return None
+    return next((f"it holds the impossible number {excerpt(str(number))}" for number in _impossible(results)), None)
+
+
+def _impossible(results: Results) -> Iterator[float]:
+    for series in results.results:
+        yield from filterfalse(is_figure, series.samples)
+        settings = (*series.params.values(), *series.labels.values())
+        yield from (value for value in settings if not isinstance(value, str) and abs(value) >= 2**63)
+    for histogram in results.histograms:
+        yield from filterfalse(is_figure, chain.from_iterable(histogram.buckets))

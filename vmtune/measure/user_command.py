@@ -1,7 +1,6 @@
 """The user's own workload, and the figures taken from its output."""
 
 import hashlib
-import math
 import os
 import re
 import shlex
@@ -19,6 +18,7 @@ from vmtune.common.units import GIB, MIB
 from vmtune.errors import InputError, RunFailure
 from vmtune.measure.benchmarks.case import Case, Cpus
 from vmtune.measure.benchmarks.output import Metric, Output
+from vmtune.measure.results import is_figure
 from vmtune.virt.model import Completed, Payload
 
 DEFAULT_TIMEOUT_SECONDS = 3600
@@ -163,7 +163,7 @@ def _figure(pattern: MetricPattern, done: Completed) -> float:
     if not found:
         raise RunFailure(f"--metric {pattern.name} matches nothing that the command printed", _shown_output(done))
     text = found[-1].strip()
-    if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", ""))):
+    if not _NUMBER.fullmatch(text) or not is_figure(value := float(text.replace(",", ""))):
         raise RunFailure(
             f"--metric {pattern.name} matches {excerpt(text)}, which is not a number",
             "Put the brackets around the digits alone. The decimal mark must be a point.",
