@@ -13,7 +13,7 @@ from typing import NamedTuple
 from stressing.family import head_a_family, kill
 from stressing.faults import FAULTS
 from stressing.leftovers import check_nothing_left, stray_processes
-from stressing.runs import Broken, require
+from stressing.runs import require
 from stressing.sites import Site, open_site
 from stressing.trial import Trial
 from tests.support.slots import emulator_slots
@@ -67,7 +67,7 @@ def _run_trial(site: Site, options: Namespace, number: int) -> Record:
             check_nothing_left(trial)
             require(site.bystanders() == bystanders, "it touched a domain or a pool that is not its own")
             story = ", ".join(map(str, trial.story))
-        except Broken as broken:
+        except Exception as broken:  # a file that does not parse, or a daemon that hangs, is a failure too
             outcome, story = FAILED, _evidence(trial, broken)
         finally:
             for process in stray_processes():
@@ -77,6 +77,6 @@ def _run_trial(site: Site, options: Namespace, number: int) -> Record:
     return Record(number, name, driver, outcome, len(trial.guests.booted), time.monotonic() - started, story)
 
 
-def _evidence(trial: Trial, broken: Broken) -> str:
+def _evidence(trial: Trial, broken: Exception) -> str:
     runs = (f"$ vmtune {' '.join(run.arguments)}\n{run.stderr[-4000:]}[status {run.status}]" for run in trial.runs)
-    return "\n".join([f"{', '.join(map(str, trial.story))}: {broken}", *runs])
+    return "\n".join([f"{', '.join(map(str, trial.story))}: {broken!r}", *runs])

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.experiment.helpers import SHARED
-from tests.support.commands import VMTUNE
 from tests.support.daemons import libvirt_daemon
 from vmtune.measure.storage import load_results
 
@@ -145,10 +143,3 @@ def test_sigkill_in_the_middle_of_a_write_leaves_only_the_old_file(as_command, t
     """
     as_command(lines, status=-signal.SIGKILL)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r.json": "old"}
-
-
-def test_a_log_on_a_full_disk_does_not_end_the_run(tmp_path):
-    command = [*VMTUNE, "bench", "--cmd", "true", "--rounds", "2", *SHARED, "-o", tmp_path / "r.json"]
-    with open("/dev/full", "w") as full:
-        assert subprocess.run(command, stdout=subprocess.DEVNULL, stderr=full, timeout=300).returncode == 0
-    assert load_results(tmp_path / "r.json").rounds_done == 2

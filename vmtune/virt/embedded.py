@@ -28,11 +28,26 @@ _CONFIGURATION = 'stdio_handler = "file"\nsecurity_driver = "none"\nhugetlbfs_mo
 _AS_ROOT = 'user = "+0"\ngroup = "+0"\ndynamic_ownership = 0\nnamespaces = []\ncgroup_controllers = []\n'
 _PROBES = "cache/qemu/capabilities"
 _UNCLAIMED_SECONDS = 60
+_NEARLY_FULL_BYTES = 2**20
+_MAKE_ROOM = "Free some space there, or point TMPDIR at another folder with a short path."
 
 
 @contextmanager
 def open_embedded() -> Iterator[Connection]:
     libvirt, root = libvirt_module(), embedded_root()
+    try:
+        with _driver(root) as connection:
+            yield connection
+    except EnvironmentFailure as failure:
+        # The driver keeps its state and QEMU's complaints there, so a full disk fails it in many guises.
+        if isinstance(failure.__cause__, libvirt.libvirtError) and shutil.disk_usage(root).free < _NEARLY_FULL_BYTES:
+            raise EnvironmentFailure(failure.message, f"No space left in {root.parent}. {_MAKE_ROOM}") from failure
+        raise
+
+
+@contextmanager
+def _driver(root: Path) -> Iterator[Connection]:
+    libvirt = libvirt_module()
     try:
         handle = libvirt.open(f"{EMBEDDED_URI}?root={root}")
     except libvirt.libvirtError as error:
@@ -61,10 +76,7 @@ def embedded_root() -> Path:
             with suppress(OSError):  # libvirt probes again
                 shutil.copy(probe, root / _PROBES)
     except OSError as error:
-        raise EnvironmentFailure(
-            f"cannot make a working folder in {base}: {error.strerror}",
-            "Free some space there, or point TMPDIR at another folder with a short path.",
-        ) from error
+        raise EnvironmentFailure(f"cannot make a working folder in {base}: {error.strerror}", _MAKE_ROOM) from error
     return root
 
 
