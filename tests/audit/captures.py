@@ -76,6 +76,7 @@ GPU = """<devices><hostdev mode='subsystem' type='pci'><source>
 <address domain='0' bus='1' slot='0' function='0'/></source></hostdev></devices>"""
 
 GUESTS = {
+    "memfd": lambda: guest("<memoryBacking><hugepages/><source type='memfd'/></memoryBacking>"),
     "dedicated": lambda: guest(pins(), BOUND, pages()),
     "real-time": lambda: guest(pins(more=FIFO), BOUND, pages()),
     "plain memory": lambda: guest(pins(), BOUND),

@@ -11,6 +11,9 @@ SWAP = {"proc/swaps": "Filename Type Size Used Priority\n/swapfile file 33554432
 SHARING = SWAP | {"sys/kernel/mm/ksm/run": 1, "proc/sys/kernel/numa_balancing": 1}
 NO_MODULE = {"sys/class/misc/tun/dev": "10:200"} | {path: None for path in WELL_SET_UP if "module/kvm" in path}
 NO_RIGHTS = {"proc/self/limits": "Max locked memory 65536 65536 bytes\nMax realtime priority 0 0"}
+ABSTRACTION = "etc/apparmor.d/abstractions/libvirt-qemu"
+LIBVIRT_9 = "usr/lib/x86_64-linux-gnu/libvirt.so.0.9000.0"
+DEBIAN_12 = {"sys/module/apparmor/parameters/enabled": "Y", ABSTRACTION: "/dev/kvm rw,", LIBVIRT_9: ""}
 
 # rule, guest, what differs from a host that is set up well, and what the finding must say
 FAULTS = [
@@ -18,6 +21,8 @@ FAULTS = [
     ("nested-paging-off", "dedicated", {"sys/module/kvm_intel/parameters/ept": "N"}, {}, "kvm_intel.ept is off"),
     ("host-is-virtual", "dedicated", {}, {"flags": ("vmx", "hypervisor")}, "virtual machine"),
     ("nesting-off", "nesting", {"sys/module/kvm_intel/parameters/nested": "N"}, {}, "required by db"),
+    ("apparmor-node-cpus", "dedicated", DEBIAN_12, {}, "cpumap r,"),
+    ("apparmor-huge-memfd", "memfd", DEBIAN_12, {}, "so db cannot start"),
     ("sev-off", "sev", {}, {}, "kvm_amd.sev_es is off"),
     ("hugepages-impossible", "16G pages", {}, {}, "16 GiB pages on node 0"),
     ("hugepages-short", "dedicated", pool(0, 1000) | pool(1, 1000), {}, "Node 0 has 1000 pages of 2 MiB"),
@@ -93,6 +98,20 @@ def test_raid_controllers_queues_are_the_kernels_to_place(vmtune, name, movable)
     assert ("irq-on-guest-cores" in found) == movable
 
 
+@pytest.mark.parametrize(
+    "difference",
+    [
+        {ABSTRACTION: "/sys/devices/system/node/*/cpumap r,"},
+        {"etc/apparmor.d/local/abstractions/libvirt-qemu": "/sys/devices/system/node/*/cpumap r,"},
+        {LIBVIRT_9: None, LIBVIRT_9.replace("9000", "8000"): ""},
+        {"etc/libvirt/qemu.conf": 'security_driver = "none"'},
+    ],
+    ids=["later libvirt", "mended", "earlier libvirt", "unconfined"],
+)
+def test_apparmor_that_lets_guests_start(vmtune, difference):
+    assert audit(vmtune, GUESTS["dedicated"](), "--host", capture(DEBIAN_12 | difference))["findings"] == []
+
+
 def test_advice_follows_the_guests(vmtune):
     host = capture(SHARING | pool(0, 0))
     assert audit(vmtune, GUESTS["oversubscribed"](), "--host", host)["findings"] == []
@@ -147,3 +166,43 @@ def test_this_machine_is_audited_without_guests(vmtune):
 def test_real_captures_are_audited(vmtune, archive):
     result = audit(vmtune, "--profile", "low-latency", "--vcpus", 1, "--memory", "1G", "--host", archive)
     assert "ksm-on" in {skipped["id"] for skipped in result["not_checked"]}
+
+
+def planned_pools(vmtune, domain, host):
+    changes = audit(vmtune, domain, "--host", host, "--dry-run")["changes"]
+    return {step["path"].split("/")[5]: step["after"] for step in changes if step["path"].endswith("nr_hugepages")}
+
+
+def test_pages_follow_pins_where_nothing_binds_memory(vmtune):
+    assert planned_pools(vmtune, guest(pins((4, 5)), pages()), capture()) == {"node1": "1024"}
+    findings = audit(vmtune, "guest.xml", "--host", "capture")["findings"]
+    assert [found["severity"] for found in findings if found["id"] == "hugepages-short"] == ["warning"]
+
+
+def test_memory_devices_need_pages_too(vmtune):
+    dimm = "<devices><memory model='dimm'><target><size unit='GiB'>1</size></target></memory></devices>"
+    assert planned_pools(vmtune, guest(pins(), BOUND, pages(), dimm, gib=3), capture()) == {"node0": "1536"}
+
+
+def test_base_pages_are_no_huge_pages(vmtune):
+    findings = audit(vmtune, guest(pins(), BOUND, pages(4)), "--host", capture(pool(0, 0)))["findings"]
+    assert findings == []
+
+
+def test_a_pool_that_would_starve_its_node_is_never_asked_for(vmtune):
+    greedy = guest(pins(), BOUND, pages(), gib=16)
+    assert planned_pools(vmtune, greedy, capture()) == {}
+    assert "has room for 7680" in vmtune("audit", greedy, "--host", "capture", status=1).stdout
+    assert "hugepages=" not in vmtune("audit", greedy, "--host", "capture", "--emit", "cmdline").stdout
+
+
+def test_shared_cpus_alone_do_not_bring_ksm_beside_dedicated_guests(vmtune):
+    crowd = guest(name="crowd", vcpus=12).rename("crowd.xml")
+    findings = audit(vmtune, crowd, GUESTS["dedicated"](), "--host", capture(SHARING))["findings"]
+    assert [found["id"] for found in findings if "ksm" in found["id"]] == ["ksm-on"]
+
+
+def test_emit_says_what_a_bare_description_leaves_out(vmtune):
+    result = vmtune("audit", "--profile", "low-latency", "--host", "example:trading", "--emit", "cmdline")
+    assert "irqaffinity=" in result.stdout
+    assert "may lack the advice of" in result.stderr and "numa-balancing" in result.stderr

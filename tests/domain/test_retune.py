@@ -29,10 +29,19 @@ def test_what_gen_wrote_is_already_tuned(vmtune, profile):
     assert vmtune("retune", "new.xml", *flags, "--diff").stdout == ""
 
 
+@pytest.mark.parametrize(("pages", "source"), [("", None), ("<hugepages/>", "memfd")])
+def test_new_huge_pages_are_shared_without_memfd_which_apparmor_would_deny(vmtune, pages, source):
+    xml = f"""<domain type='kvm'><name>a</name><memory unit='GiB'>4</memory><vcpu>2</vcpu><os><type>hvm</type></os>
+        <memoryBacking>{pages}<source type='memfd'/></memoryBacking></domain>"""
+    tuned = parse_domain(vmtune("retune", "-", *XEON, "--hugepages", "2M", stdin=xml).stdout)
+    assert (tuned.backing.source, tuned.shared_memory, tuned.regions[0].page.kib) == (source, True, 2048)
+
+
 def placement_findings(vmtune, xml, host):
     """All but what lies in a domain's size, devices and features, or in the host's empty pools."""
     findings = vmtune("lint", "-", "--host", host, "--format", "json", stdin=xml, status=None).json["findings"]
     not_placement = {"hugepages-not-reserved", "memory-tiny", "device-missing", "sev-virtio", "hyperv-dependency"}
+    not_placement |= {"device-emulated", "hyperv-timers-missing"}
     return [finding["message"] for finding in findings if finding["id"] not in not_placement]
 
 
@@ -94,6 +103,20 @@ def test_avoid_may_name_the_domain_itself_and_stand_before_it(vmtune):
     assert vmtune("retune", *XEON, "--nodes", "0", "--avoid", "web.xml", "db.xml").stdout == xml
 
 
+def test_own_enlightenments_and_hpet_stay_until_more_are_asked_for(vmtune):
+    save(domain_xml("<features><acpi/><hyperv><spinlocks state='on' retries='4096'/></hyperv></features>"))
+    kept = vmtune("retune", "db.xml", *XEON)
+    assert parse_domain(kept.stdout).enlightenments == {"spinlocks"}
+    assert "hpet" not in parse_domain(kept.stdout).timers
+    assert "[hyperv-missing]" in kept.stderr
+    assert [topic for topic in ("Hyper-V:", "firmware:", "timers:") if topic in kept.stderr] == []
+    added = vmtune("retune", "db.xml", *XEON, "--add-hyperv")
+    assert parse_domain(added.stdout).enlightenments >= {"relaxed", "stimer"}
+    assert "retries='4096'" in added.stdout
+    assert "faults are left" not in added.stderr
+    assert vmtune("retune", "-", *XEON, "--add-hyperv", stdin=added.stdout).stdout == added.stdout
+
+
 def test_size_changes_only_when_told(vmtune):
     Path("big.toml").write_text('vcpus = 16\nmemory = "32G"\n')
     kept = vmtune("retune", save(domain_xml()), *XEON, "--profile", "big.toml")
@@ -120,7 +143,7 @@ def test_size_changes_only_when_told(vmtune):
                 "<commandline xmlns='http://libvirt.org/schemas/domain/qemu/1.0'><arg value='-cpu'/></commandline>"
             ),
             [],
-            "-cpu in qemu:commandline overrides the tuning",
+            "[qemu-override] qemu:commandline passes '-cpu'",
         ),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) and "<" not in value else "",
@@ -140,6 +163,7 @@ def test_warnings(vmtune, xml, flags, warning):
         (domain_xml(devices=GPU), ["--memory", "200G"], "--move-devices gives them new guest addresses"),
         (domain_xml(devices=GPU), ["--profile", "oversubscribed"], "a balloon cannot give back the memory of db"),
         (domain_xml(), ["--profile", "sev", "--host", "example:epyc-2s"], "needs UEFI, and db boots from a BIOS"),
+        (domain_xml(devices=GPU), ["--profile", "migratable"], "would not stay beside its passed-through devices"),
         (domain_xml(), ["--set", "count=2"], "retune tunes one domain"),
         (domain_xml(), ["--diff", "--format", "json"], "--diff shows XML"),
         (domain_xml("<maxMemory slots='1' unit='G'>8</maxMemory>"), ["--memory", "9G"], "above the <maxMemory> of db"),

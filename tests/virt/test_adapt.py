@@ -74,6 +74,13 @@ def test_a_users_disk_is_never_relabelled_by_the_security_drivers_that_there_are
     assert_libvirt_accepts(guest)
 
 
+@pytest.mark.parametrize(("model", "memfd"), [("selinux", True), ("apparmor", False)])
+def test_huge_pages_come_through_memfd_unless_apparmor_would_deny_it(model, memfd):
+    domain = adapt(USERS, security_models=(model, "dac")).domain
+    assert all(region.page for region in domain.regions)
+    assert (domain.backing.source == "memfd") == memfd
+
+
 def test_memory_is_kept_when_asked_and_never_grows():
     assert adapt(USERS, BootRequest()).domain.memory_kib == 32 * GIB
     assert adapt(USERS, BootRequest(memory_kib=500 * GIB)).domain.memory_kib == 32 * GIB

@@ -31,6 +31,7 @@ def _write_sizes(editor: Editor, memory: Memory) -> None:
 
 def _write_backing(editor: Editor, memory: Memory) -> None:
     if memory.page_kib:
+        _give_up_memfd(editor)
         (page,) = editor.put_all("memoryBacking/hugepages/page", [{"nodeset": None}])
         set_size(page, "size", memory.page_kib)
         editor.remove("memoryBacking/source[@type='anonymous']")  # libvirt refuses these two beside huge pages
@@ -48,6 +49,16 @@ def _write_backing(editor: Editor, memory: Memory) -> None:
         editor.put("memoryBacking/allocation", mode="immediate", threads=memory.allocation_threads)
     elif memory.balloon:
         editor.remove("memoryBacking/allocation[@mode='immediate']")
+
+
+def _give_up_memfd(editor: Editor) -> None:
+    """AppArmor denies QEMU a memfd of huge pages, so only a guest that already has the two together keeps it."""
+    memfd = "memoryBacking/source[@type='memfd']"
+    if editor.root.find(memfd) is None or editor.root.find("memoryBacking/hugepages") is not None:
+        return
+    if editor.root.find("memoryBacking/access") is None:
+        editor.put("memoryBacking/access", mode="shared")  # as a memfd is by default
+    editor.remove(memfd)
 
 
 def _write_cells(editor: Editor, cells: tuple[Cell, ...]) -> None:

@@ -141,6 +141,7 @@ class Lab:
         pages = FreePages(count)
         inherited = () if self.connection.remote else host_arguments(live_tree())
         clock = emulated_clock_arguments(self.connection) if emulated else ()
+        models = security_models(self.connection)
         return [
             lab_domain(
                 domain,
@@ -152,7 +153,7 @@ class Lab:
                     embedded=self.connection.embedded,
                     inherited_args=clock + inherited,
                     payload_kib=self._contents(request.payload).kib,
-                    security_models=security_models(self.connection) if request.disk else (),
+                    security_models=models,
                 ),
             )
             for domain, request in wanted

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from vmtune.common.units import MIB
+from vmtune.checks.guest_memory import Stretch, stretches
+from vmtune.common.text import some
 from vmtune.domain.view import Domain
 from vmtune.host.model import Host
 from vmtune.plan.model import PageNeed
@@ -35,7 +36,9 @@ class Demands:
 
     @cached_property
     def on_plain_memory(self) -> list[Domain]:
-        return [domain for domain in self.domains if any(region.page is None for region in domain.regions)]
+        return [
+            domain for domain in self.domains if any(not each.pool.page_kib for each in stretches(domain, self.host))
+        ]
 
     @cached_property
     def dedicated_cpus(self) -> frozenset[int]:
@@ -61,29 +64,44 @@ class Demands:
         if len(self.dedicated) == len(self.domains):
             return False
         vcpus = sum(domain.vcpus for domain in self.domains)
-        return vcpus > len(self.host.usable) or self.memory_kib > (self.host.memory_kib or self.memory_kib)
+        return vcpus > len(self.host.usable) or self.beyond_ram
+
+    @cached_property
+    def beyond_ram(self) -> bool:
+        return self.memory_kib > (self.host.memory_kib or self.memory_kib)
+
+    @cached_property
+    def want_merging(self) -> bool:
+        """Beside dedicated guests, only a shortage of memory is worth KSM's cost."""
+        return self.oversubscribed and (self.beyond_ram or not self.dedicated)
 
     def cores_of(self, domains: Iterable[Domain]) -> frozenset[int]:
         """Their CPUs with the siblings, since work on a sibling slows the vCPU as well."""
         pinned = self.host.online & frozenset().union(*(domain.dedicated_cpus for domain in domains))
         return frozenset(sibling for cpu in pinned for sibling in self.host.core_of[cpu].cpus)
 
-    def pages(self, domains: Iterable[Domain]) -> list[PageNeed]:
+    def pages(self, domains: Iterable[Domain], strict_only: bool = False) -> list[PageNeed]:
         """Huge pages by node and size. Memory that may lie on several nodes is dealt over them evenly."""
         counts: Counter[tuple[int, int]] = Counter()
-        for region in (region for domain in domains for region in domain.regions):
-            if region.page is None:
-                continue
-            size = region.page.kib or self.host.default_hugepage_kib or 2 * MIB
-            bound = region.binding.nodes if region.binding else None
-            nodes = sorted(bound or self.host.memory_nodes)
-            total = -(-region.memory_kib // size)
-            for position, node in enumerate(nodes):
-                counts[size, node] += len(range(position, total, len(nodes)))
+        for domain in domains:
+            for stretch in stretches(domain, self.host):
+                size = stretch.pool.page_kib
+                if size and not (strict_only and len(stretch.pool.nodes or ()) != 1):
+                    nodes = sorted(self._homes(domain, stretch))
+                    for position, node in enumerate(nodes):
+                        counts[size, node] += len(range(position, -(-stretch.kib // size), len(nodes)))
         return [PageNeed(node, size, count) for (size, node), count in sorted(counts.items()) if count]
 
+    def _homes(self, domain: Domain, stretch: Stretch) -> Iterable[int]:
+        """The nodes that it is bound to or prefers, or else those of its vCPUs."""
+        binding = domain.binding_of(stretch.cell)
+        if stated := stretch.pool.nodes or (binding and binding.nodes):
+            return stated
+        vcpus = next((cell.vcpus for cell in domain.cells if cell.id == stretch.cell), range(domain.vcpus))
+        cpus = frozenset().union(*{domain.vcpu_affinity(vcpu) or self.host.online for vcpu in vcpus})
+        near = {self.host.memory_node(cpu) for cpu in cpus & self.host.online}
+        return [node for node in self.host.memory_nodes if node in near] or self.host.memory_nodes
 
-def names(domains: Iterable[Domain], most: int = 3) -> str:
-    """`db, web, cache and 4 more`."""
-    every = [domain.name for domain in domains]
-    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+def names(domains: Iterable[Domain]) -> str:
+    return some([domain.name for domain in domains])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vmtune.checks.audit.subject import Subject
 from vmtune.checks.finding import Unknown
+from vmtune.common.text import some
 from vmtune.host.model import Device
 
 # The kernel spreads these over all CPUs and lets nobody move them. Each fires only for I/O from its own CPUs.
@@ -68,6 +69,5 @@ def label(device: Device) -> str:
     return f"{device.names[0]} ({device.address})" if device.names else device.address
 
 
-def some(interrupts: list[Interrupt], most: int = 4) -> str:
-    more = f" and {len(interrupts) - most} more" if len(interrupts) > most else ""
-    return ", ".join(map(str, interrupts[:most])) + more
+def listing(interrupts: list[Interrupt]) -> str:
+    return some(list(map(str, interrupts)), most=4)

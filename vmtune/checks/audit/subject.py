@@ -22,6 +22,11 @@ class Advice(Fault):
     followed: bool = False
 
 
+def lasting(*boot_arguments: str) -> Advice:
+    """Kernel arguments that the guests want, whatever the host's present state."""
+    return Advice("", "", boot_arguments=boot_arguments, followed=True)
+
+
 @dataclass(frozen=True)
 class Subject:
     guests: Demands

@@ -128,7 +128,8 @@ def _write_pages(draft: Draft, regions: list[Region]) -> None:
         for region in huge:
             nodeset = None if region.cell is None else numbers[region.cell]
             add(pages, "page", size=_page_kib(draft, region), unit="KiB", nodeset=nodeset)
-        if draft.original.backing.source != "memfd":
+        # AppArmor takes a memfd of huge pages for the file /, which QEMU may not write.
+        if draft.original.backing.source != "memfd" and "apparmor" not in draft.lab.security_models:
             draft.remove("memoryBacking/source")
             add(draft.section("memoryBacking"), "source", type="memfd")
             draft.change("memoryBacking", "huge pages come through memfd, which needs no hugetlbfs mount")

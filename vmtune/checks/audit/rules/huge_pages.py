@@ -1,12 +1,14 @@
 """Reserved and transparent huge pages."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from vmtune.checks.audit.demands import names
-from vmtune.checks.audit.subject import Advice, Subject
-from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.checks.audit.subject import Advice, Subject, lasting
+from vmtune.checks.finding import Fault, Severity, Unknown, rule
 from vmtune.common.units import format_size, size_argument
 from vmtune.host.model import PagePool
+from vmtune.plan.ledger import spare_kib
 from vmtune.plan.model import PageNeed
 from vmtune.plan.page_advice import boot_arguments, mount_point, pool_path
 from vmtune.plan.pages import free_pages
@@ -46,23 +48,53 @@ def hugepages_impossible(subject: Subject) -> Iterator[Fault]:
 @rule("hugepages-short", "error", "memory")
 def hugepages_short(subject: Subject) -> Iterator[Fault]:
     """A guest starts only if the node that its memory is bound to has enough free huge pages."""
-    running = subject.guests.pages(domain for domain in subject.guests.domains if domain.live)
-    held = {(need.node, need.size_kib): need.count for need in running}
+    guests, needs = subject.guests, _possible_needs(subject)
+    held = _by_pool(guests.pages(domain for domain in guests.domains if domain.live))
+    strict = _by_pool(guests.pages(guests.domains, strict_only=True))
     lacking = []
-    for need in _possible_needs(subject):
-        pool = _pool(subject, need.node, need.size_kib)
-        own = min(held.get((need.node, need.size_kib), 0), pool.total - free_pages(pool))
-        available = free_pages(pool) + own
+    for need in needs:
+        size, pool = need.size_kib, _pool(subject, need.node, need.size_kib)
+        available = _available(subject, need.node, size, held)
         target = pool.total + max(0, need.count - available)
-        lacking.append(PageNeed(need.node, need.size_kib, need.count - own))
-        path = pool_path(need.node, need.size_kib)
+        seen = f"Node {need.node} has {available} pages of {format_size(size)}, and guests need {need.count}."
+        anywhere = sum(_available(subject, node.id, size, held) for node in subject.host.nodes)
+        starts = available >= strict[need.node, size] and anywhere >= sum(n.count for n in needs if n.size_kib == size)
+        severity: Severity | None = "warning" if starts else None
+        if starts:
+            seen += " The rest will come from other nodes."
+        if target > pool.total and (most := _most_pages(subject, need)) is not None and target > most:
+            fix = f"The node has room for {most}. Shrink or move the guests, or free its other huge pages."
+            yield Fault(seen, fix, severity=severity)  # asking anyway would have the kernel starve what runs there
+            continue
+        lacking.append(PageNeed(need.node, size, need.count - (available - free_pages(pool))))
+        path = pool_path(need.node, size)
         yield Advice(
-            f"Node {need.node} has {available} pages of {format_size(need.size_kib)}, and guests need {need.count}.",
+            seen,
             f"Reserve them:\necho {target} > {path}",
+            severity=severity,
             changes=(PoolSize(path, str(target)),),
             followed=available >= need.count,
         )
-    yield Advice("", "", boot_arguments=tuple(boot_arguments(subject.host, lacking)), followed=True)
+    yield lasting(*boot_arguments(subject.host, lacking))
+
+
+def _by_pool(needs: list[PageNeed]) -> Counter[tuple[int | None, int]]:
+    return Counter({(need.node, need.size_kib): need.count for need in needs})
+
+
+def _available(subject: Subject, node: int | None, size_kib: int, held: Counter[tuple[int | None, int]]) -> int:
+    """The free pages, and those that the running ones among these guests already hold."""
+    pool = _pool(subject, node, size_kib)
+    return min(pool.total, free_pages(pool) + held[node, size_kib])
+
+
+def _most_pages(subject: Subject, need: PageNeed) -> int | None:
+    """The largest pool that leaves the host its share of the node."""
+    node = subject.host.node_by_id[need.node or 0]
+    if node.memory_kib is None:
+        return None
+    others = sum(pool.total * pool.size_kib for pool in node.hugepages or () if pool.size_kib != need.size_kib)
+    return max(0, spare_kib(node.memory_kib) - others) // need.size_kib
 
 
 @rule("hugepages-uneven", "warning", "memory")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from vmtune.checks.audit.demands import names
-from vmtune.checks.audit.interrupts import read_interrupts, some
-from vmtune.checks.audit.subject import Advice, Subject
+from vmtune.checks.audit.interrupts import listing, read_interrupts
+from vmtune.checks.audit.subject import Advice, Subject, lasting
 from vmtune.checks.finding import Fault, Unknown, rule
 from vmtune.common.idsets import format_ids, parse_ids, parse_mask
 from vmtune.errors import InputError
@@ -59,18 +59,18 @@ def irq_on_guest_cores(subject: Subject) -> Iterator[Fault]:
     guest_cpus, spare = subject.guests.dedicated_cpus, subject.guests.housekeeping_cpus
     if not guest_cpus or not spare:
         return
+    yield lasting(f"irqaffinity={format_ids(spare)}")
     # A passed-through device's interrupts are the guest's own. x86 cannot move IRQ 0, which fires only at boot.
     movable = [i for i in read_interrupts(subject) if i.number and not i.managed and not i.name.startswith("vfio-")]
     straying = [irq for irq in movable if irq.mask & guest_cpus]
     reached = guest_cpus & frozenset().union(*(irq.mask for irq in straying))
     yield Advice(
-        f"Interrupts may fire on guest CPUs {format_ids(reached)}: {some(straying)}.",
+        f"Interrupts may fire on guest CPUs {format_ids(reached)}: {listing(straying)}.",
         f"Move them with audit --apply, and boot with irqaffinity={format_ids(spare)}",
         changes=tuple(
             Affinity(f"/proc/irq/{irq.number}/smp_affinity_list", format_ids(irq.mask & spare or spare), optional=True)
             for irq in straying
         ),
-        boot_arguments=(f"irqaffinity={format_ids(spare)}",),
         followed=not straying,
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vmtune.checks.audit.demands import names
 from vmtune.checks.audit.subject import Advice, Subject
 from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.checks.guest_memory import locked_kib
 from vmtune.common.units import format_size
 from vmtune.domain.view import Domain
 from vmtune.host.model import UNLIMITED
@@ -24,7 +25,7 @@ def _is_bound(domain: Domain) -> bool:
 def ksm_on(subject: Subject) -> Iterator[Fault]:
     """Page merging takes CPU time, splits huge pages and moves memory across nodes. Dedicated guests gain nothing."""
     guests = subject.guests
-    if guests.dedicated and not guests.oversubscribed:
+    if guests.dedicated and not guests.want_merging:
         yield Advice(
             f"KSM runs beside dedicated guests: {names(guests.dedicated)}.",
             f"Stop it, and disable the ksm and ksmtuned services if the host has them:\necho 0 > {KSM}",
@@ -36,7 +37,7 @@ def ksm_on(subject: Subject) -> Iterator[Fault]:
 @rule("ksm-off", "warning", "memory")
 def ksm_off(subject: Subject) -> Iterator[Fault]:
     """Merging the pages that guests have in common keeps an oversubscribed host from swapping."""
-    if subject.guests.oversubscribed:
+    if subject.guests.want_merging:
         yield Advice(
             f"KSM is off on an oversubscribed host, whose guests have {format_size(subject.guests.memory_kib)}.",
             f"Start it:\necho 1 > {KSM}",
@@ -89,8 +90,8 @@ def numad_missing(subject: Subject) -> Iterator[Fault]:
 def swap(subject: Subject) -> Iterator[Fault]:
     """A swapped page stalls its vCPU. But an oversubscribed host with no swap kills a guest when memory runs out."""
     guests = subject.guests
-    swappable = [d for d in guests.on_plain_memory if d.dedicated_cpus and not d.backing.locked and not d.host_devices]
-    beyond_ram = guests.oversubscribed and guests.memory_kib > (subject.host.memory_kib or guests.memory_kib)
+    swappable = [d for d in guests.on_plain_memory if d.dedicated_cpus and not locked_kib(d)]
+    beyond_ram = guests.oversubscribed and guests.beyond_ram
     if not swappable and not beyond_ram:
         return
     areas = subject.text("/proc/swaps").strip().splitlines()[1:]
@@ -110,13 +111,13 @@ def swap(subject: Subject) -> Iterator[Fault]:
 def memlock_limit(subject: Subject) -> Iterator[Fault]:
     """Locked memory, passed-through devices and SEV pin all of a guest's RAM. Only root can raise the limit on that."""
     for domain in subject.guests.domains:
-        if domain.backing.locked or domain.host_devices or domain.launch_security:
+        if locked := locked_kib(domain):
             limit = subject.host.memlock_kib
             if limit is None:
                 raise Unknown("the host's description has no locked-memory limit")
-            if limit != UNLIMITED and limit < domain.memory_kib:
+            if limit != UNLIMITED and limit < locked:
                 yield Fault(
-                    f"{domain.name} locks {format_size(domain.memory_kib)}, and the limit is {format_size(limit)}.",
+                    f"{domain.name} locks {format_size(locked)}, and the limit is {format_size(limit)}.",
                     "Use qemu:///system, or raise memlock for this user in /etc/security/limits.conf.",
                 )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vmtune.checks.audit.interrupts import Interrupt, device_queues, label, some
+from vmtune.checks.audit.interrupts import Interrupt, device_queues, label, listing
 from vmtune.checks.audit.subject import Subject
 from vmtune.checks.finding import Fault, Unknown, rule
 from vmtune.common.idsets import format_ids
@@ -52,7 +52,7 @@ def queue_remote_node(subject: Subject) -> Iterator[Fault]:
             cpus = format_ids(cpu for queue in remote for cpu in queue.effective)
             near = format_ids(local & subject.guests.housekeeping_cpus or local)
             yield Fault(
-                f"{label(device)} is on node {device.node}, and CPUs {cpus} handle {some(remote)}.",
+                f"{label(device)} is on node {device.node}, and CPUs {cpus} handle {listing(remote)}.",
                 f"Write {near} to /proc/irq/N/smp_affinity_list for each. The kernel places NVMe queues itself, "
                 "so for those keep I/O threads on the device's node.",
             )
