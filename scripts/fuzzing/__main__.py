@@ -80,14 +80,15 @@ def _replay(target: Target, data: bytes) -> int:
 
 def _probe_limits(wanted: str) -> bool:
     missed = False
-    for title, probes, statuses, (seconds, megabytes) in (
-        ("past", past_the_limits(), (2,), PAST),
-        ("within", within_the_limits(), (0, 1, 2), WITHIN),
+    for title, probes, (seconds, megabytes) in (
+        ("past", past_the_limits(), PAST),
+        ("within", within_the_limits(), WITHIN),
     ):
         for probe in (each for each in probes if re.search(wanted, f"{title}: {each.name}")):
             with scratch_folder():
                 cost = measure(probe)
-            met = cost.status in statuses and cost.seconds <= seconds and cost.megabytes <= megabytes
+            ended = cost.names_a_limit if title == "past" else cost.ended_properly
+            met = ended and cost.seconds <= seconds and cost.megabytes <= megabytes
             missed |= not met
             figures = f"{cost.seconds:6.2f} s {cost.megabytes:5.0f} MB, status {cost.status}"
             click.echo(f"{'ok' if met else 'MISS':<5}{f'{title}: {probe.name}':<40}{figures}  {cost.message[:100]}")

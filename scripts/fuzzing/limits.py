@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -38,6 +39,7 @@ _GEN = "gen --host example:epyc-2s"
 _PROFILE = f"{_GEN} --profile ./input"
 _BUNDLE = "bench --bundle bundle"
 _L3 = {"level": "3", "type": "Unified"}
+_REFUSAL = re.compile("limit|depth|deep|never expanded|cannot be '|range")
 _FILL = MAX_FILE_BYTES - 4096
 # A small process starts the command, because a child's peak memory is never below its parent's size.
 _STOPWATCH = """import os, sys
@@ -60,6 +62,15 @@ class Cost:
     seconds: float
     megabytes: float
     message: str
+
+    @property
+    def names_a_limit(self) -> bool:
+        """So that a probe which is refused for some other fault does not count."""
+        return self.status == 2 and _REFUSAL.search(self.message) is not None
+
+    @property
+    def ended_properly(self) -> bool:
+        return self.status in (0, 1, 2)
 
 
 def measure(probe: Probe) -> Cost:
