@@ -62,7 +62,8 @@ SEV = TOPOEXT | {"extra": sev(), "os": "<os firmware='efi'><type arch='x86_64' m
 NIC = "<interface type='user'><model type='virtio'/>{}</interface>"
 SHARED = {"backing": "<source type='memfd'/><access mode='shared'/>"}
 HYPERVCLOCK = "<clock><timer name='hypervclock' present='yes'/></clock>"
-ENLIGHTENED = {"name": "win11", "features": hyperv("relaxed", "vapic", "spinlocks"), "extra": HYPERVCLOCK}
+BASICS = ("relaxed", "vapic", "spinlocks")
+ENLIGHTENED = {"name": "win11", "features": hyperv(*BASICS, "vpindex", "synic", "stimer"), "extra": HYPERVCLOCK}
 TWO_L3S = {"pins": pins(3, 19, 4, 20), "topology": topology(dies=2, cores=1)}
 DIMM = "<memory model='dimm'><target><size unit='GiB'>1</size><node>{}</node></target></memory>"
 HOTPLUG = {"memory": "<maxMemory slots='4' unit='GiB'>16</maxMemory>" + gib(5), "cells": cells("0-3", gib=4)}

@@ -21,7 +21,7 @@ FORMS = ("sysfs.tar.gz", "hwloc.xml", "capabilities.xml", "lscpu-e.txt")
 MACHINES = [str(path) for form in FORMS for path in corpus_files(f"hosts/*/{form}")]
 REQUESTS = [
     *((name, {}) for name in ("one-large-vm", "vm-per-node", "vm-per-l3", "low-latency", "sev", "xen")),
-    ("desktop", {"os": "windows"}),
+    ("desktop", {"os": "windows", "disks": ["/images/a.raw"], "networks": ["default"]}),
     ("many-vms", {"count": 3}),
 ]
 

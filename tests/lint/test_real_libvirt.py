@@ -18,6 +18,7 @@ ONE_CELL = {"cells": cells("0-1")}
 VIRTIOFS = (
     "<filesystem><driver type='virtiofs'/><source socket='/nonexistent/socket'/><target dir='share'/></filesystem>"
 )
+NATIVE_DISK = "<disk><driver io='native' cache='writeback'/><source file='/dev/null'/><target dev='vda'/></disk>"
 MEMFD = "<source type='memfd'/>"
 
 # Rule, libvirt's or QEMU's complaint, the domain and its twin.
@@ -80,6 +81,10 @@ REFUSED = [
     ),
     ("iommu-setup", "split I/O APIC", BIG_IOMMU | {"features": "<acpi/>"}, {"devices": "<iommu model='intel'/>"}),
     ("cpu-mode-conflict", "host-passthrough", {"mode": "host-passthrough"}, {"mode": "maximum"}),
+    ("cpu-mode-conflict", "migratable", {"mode": "custom' migratable='on"}, {"mode": "maximum' migratable='on"}),
+    ("value-unknown", "stict", {"numatune": bind(NODE, "stict")}, {"numatune": bind(NODE)}),
+    ("shares-range", "shares", {"cputune": "<shares>300000</shares>"}, {}),
+    ("native-io-cached", "io='native' needs", {"devices": NATIVE_DISK}, {}),
     ("shared-memory-missing", "shared memory", {"devices": VIRTIOFS, "backing": MEMFD}, SHARED),
     (
         "acpi-missing",
@@ -111,6 +116,19 @@ def test_libvirt_refuses_the_mistake_and_starts_its_twin(vmtune, daemon, rule, c
         assert errors(vmtune, right) == set()
         daemon.virsh("create", "--paused", "guest.xml")
         assert daemon.virsh("domstate", "guest") == "paused"
+    finally:
+        daemon.virsh("destroy", "guest", check=False)
+
+
+def test_a_locked_guest_starts_exactly_where_lint_finds_the_limit_high_enough(vmtune, daemon):
+    """Which of the two it is depends on the rights that the tests run with."""
+    faulted = "memlock-limit" in errors(vmtune, {"backing": "<locked/>", "memory": "<memory unit='MiB'>128</memory>"})
+    try:
+        if faulted:
+            with pytest.raises(AssertionError, match="cannot limit locked memory"):
+                daemon.virsh("create", "--paused", "guest.xml")
+            assert errors(vmtune, {}) == set()
+        daemon.virsh("create", "--paused", "guest.xml")
     finally:
         daemon.virsh("destroy", "guest", check=False)
 

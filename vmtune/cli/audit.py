@@ -9,7 +9,7 @@ from vmtune.checks.audit.engine import Audit, audit_host, audit_rules
 from vmtune.checks.audit.lasting import FORMS, lasting_form
 from vmtune.checks.finding import Findings
 from vmtune.cli.findings import FindingsOutput, findings_options
-from vmtune.cli.output import emit
+from vmtune.cli.output import emit, say
 from vmtune.cli.planning import AvoidsMany, ProfileChoice, planning_options
 from vmtune.common.stored import to_json
 from vmtune.common.text import plural, printable
@@ -84,7 +84,10 @@ def command(
         if not guests:
             raise InputError("--emit needs guests to write for", "Name their domains, or give --profile.")
         emit(lasting_form(audit, form), output.output)
+        if form != "hook":
+            _warn_of_gaps(audit)
     elif dry_run:
+        _warn_of_gaps(audit)
         _print_steps("Would change", _planned(audit, files), output)
     elif apply:
         if files is None or not files.live:
@@ -95,6 +98,11 @@ def command(
         output.finish(result, rule_ids, _listing("Changed", steps) + "\n")
     else:
         output.finish(audit.findings, rule_ids)
+
+
+def _warn_of_gaps(audit: Audit) -> None:
+    if unchecked := [skipped.id for skipped in audit.findings.not_checked]:
+        say("warning", f"for lack of facts about the host, this may lack the advice of: {', '.join(unchecked)}")
 
 
 def _planned(audit: Audit, files: FileTree | None) -> tuple[Step, ...]:
@@ -114,6 +122,8 @@ def _apply(audit: Audit) -> tuple[Step, ...]:
 def _revert(dry_run: bool, output: FindingsOutput) -> None:
     with open_journal() as journal:
         entries = journal.entries[::-1] if dry_run else journal.revert()
+    if not entries:
+        say(None, f"Nothing is journalled in {journal.path}. After sudo vmtune audit --apply, revert with sudo too.")
     steps = tuple(Step(entry.change.path, entry.change.value, entry.previous) for entry in entries)
     _print_steps("Would restore" if dry_run else "Restored", steps, output)
 

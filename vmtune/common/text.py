@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 
 from vmtune.errors import InputError
 
@@ -97,3 +98,8 @@ def excerpt(text: str, length: int = 60) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def some(phrases: Sequence[str], most: int = 3) -> str:
+    """`db, web, cache and 4 more`."""
+    return ", ".join(phrases[:most]) + (f" and {len(phrases) - most} more" if len(phrases) > most else "")

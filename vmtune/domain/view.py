@@ -3,6 +3,7 @@
 Make one with `vmtune.domain.reader.parse_domain` or `read_domain`.
 """
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -26,7 +27,10 @@ from vmtune.domain.parts import (
     Size,
     Topology,
 )
+from vmtune.domain.values import attribute
 from vmtune.errors import InputError
+
+_WINDOWS_NAME = re.compile(r"(?<![a-z])win(?:dows|[-_ ]?(?:7|8|1[01]|2k\d*|20\d\d|xp)(?!\d))|virtio-win", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +214,15 @@ class Domain:
 
     @property
     def windows(self) -> bool:
-        """Whether the guest runs Windows, going by its libosinfo id or else by its settings."""
+        """Whether the guest runs Windows, going by its libosinfo id, Unraid's template, or else its settings."""
         if self.os_id:
             return "microsoft.com/win" in self.os_id
+        if system := attribute(self.root, "metadata/{*}vmtemplate", "os"):
+            return system.startswith("windows")
         return "hyperv" in self.features or "hypervclock" in self.timers
+
+    @property
+    def may_be_windows(self) -> bool:
+        """Without a libosinfo id, its name or the virtio drivers' disc may give it away."""
+        names = [self.name, *(device.source or "" for device in self.devices if device.kind == "disk")]
+        return self.windows or (not self.os_id and any(map(_WINDOWS_NAME.search, names)))

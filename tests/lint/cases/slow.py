@@ -77,7 +77,7 @@ MISTAKES = [
         host=ISOLATED,
     ),
     Mistake("floats-over-isolated", "vCPUs 0-3", "<vcpu", UNPINNED, host=ISOLATED),
-    Mistake("vcpus-partly-pinned", "vCPUs 2-3 none", "<cputune", {"pins": pins(1, 17)}),
+    Mistake("vcpus-partly-pinned", "none for vCPUs 2-3", "<cputune", {"pins": pins(1, 17)}),
     Mistake("vcpus-stacked", "vCPUs 0-3 all run on CPU 1", "vcpu='3'", {"pins": pins(1, 1, 1, 1)}),
     Mistake(
         "helper-on-vcpu-core",

@@ -1,14 +1,14 @@
 """What every rule is given: one domain, laid over the host."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from vmtune.checks.finding import Fault, Severity, Unknown
+from vmtune.checks.guest_memory import Pool, Stretch, locked_kib, stretches
 from vmtune.checks.lint.claims import Claims
-from vmtune.common.units import MIB
 from vmtune.domain.parts import Binding, Region
 from vmtune.domain.view import Domain
 from vmtune.host.model import Core, Host
@@ -18,22 +18,6 @@ T = TypeVar("T")
 CpuSet = frozenset[int]
 
 _X86 = ("x86_64", "i686")
-
-
-class Pool(NamedTuple):
-    """Where memory comes from. `nodes` is None for any node, and `page_kib` for ordinary pages."""
-
-    nodes: frozenset[int] | None
-    page_kib: int | None
-
-
-class Demand(NamedTuple):
-    """A stretch of the guest's RAM."""
-
-    what: str
-    kib: int
-    pool: Pool
-    line: int
 
 
 class Helper(NamedTuple):
@@ -94,9 +78,10 @@ class Guest:
 
     @property
     def shares_a_pool(self) -> bool:
-        """Without pins of single vCPUs, a weight or a reporting balloon says that its CPUs are shared on purpose."""
-        domain = self.domain
-        return not domain.vcpu_pins and bool(domain.shares or (domain.balloon and domain.balloon.free_page_reporting))
+        """Without pins of single vCPUs, a weight or a balloon set up for overcommit says that it shares on purpose."""
+        domain, balloon = self.domain, self.domain.balloon
+        overcommits = balloon and (balloon.free_page_reporting or balloon.autodeflate)
+        return not domain.vcpu_pins and bool(domain.shares or overcommits)
 
     @cached_property
     def core_under(self) -> dict[int, Core]:
@@ -171,58 +156,25 @@ class Guest:
     def bindings(self) -> list[Binding]:
         return [binding for binding in (self.domain.binding, *self.domain.memnodes) if binding and binding.nodes]
 
-    def huge_page_kib(self, written: int | None) -> int | None:
-        """The size that a <page> or a bare <hugepages/> stands for; None where it names the base page."""
-        if written is None:
-            sizes = self.host.hugepage_sizes_kib
-            return self.host.default_hugepage_kib or (2 * MIB if not sizes or 2 * MIB in sizes else sizes[0])
-        base = written == 4 or (
-            written in (16, 64) and not self.x86 and written not in (self.host.hugepage_sizes_kib or ())
-        )
-        return None if base else written
-
     @cached_property
-    def demands(self) -> list[Demand]:
-        return list(self._demands())
-
-    def _demands(self) -> Iterator[Demand]:
-        domain = self.domain
-        for region in domain.regions:
-            page_kib = self.huge_page_kib(region.page.kib) if region.page else None
-            what = "the guest's memory" if region.cell is None else f"cell {region.cell}"
-            kib = -(-region.memory_kib // MIB) * MIB  # as libvirt rounds it
-            yield Demand(what, kib, Pool(_strict_nodes(region.binding), page_kib), region.line)
-        for device in domain.memory_devices:
-            if device.is_ram:
-                page = domain.page_of(device.cell)
-                written = device.page_kib or (page.kib if page else None)
-                page_kib = self.huge_page_kib(written) if written or page else None
-                nodes = device.nodes or _strict_nodes(domain.binding_of(device.cell))
-                yield Demand(f"the {device.model}", device.kib, Pool(nodes, page_kib), device.line)
-
-    @property
-    def locks_memory(self) -> bool:
-        return bool(self.domain.backing.locked or self.domain.host_devices or self.domain.launch_security)
+    def stretches(self) -> list[Stretch]:
+        return list(stretches(self.domain, self.host))
 
     @cached_property
     def memory_by_pool(self) -> Counter[Pool]:
         """KiB that must come from each pool. One on some nodes also counts toward every wider one."""
         narrow: Counter[Pool] = Counter()
-        for demand in self.demands:
-            if demand.pool.nodes is None or demand.pool.nodes <= self.host.node_by_id.keys():
-                narrow[demand.pool] += demand.kib
+        for stretch in self.stretches:
+            if stretch.pool.nodes is None or stretch.pool.nodes <= self.host.node_by_id.keys():
+                narrow[stretch.pool] += stretch.kib
         pools = dict.fromkeys([*narrow, *(Pool(None, pool.page_kib) for pool in narrow)])
         return Counter({pool: sum(kib for part, kib in narrow.items() if _within(part, pool)) for pool in pools})
 
     @cached_property
     def firm_memory(self) -> dict[Pool, int]:
         """What it cannot share with other guests: huge pages, and the RAM of a locked or dedicated guest."""
-        firm = self.locks_memory or bool(self.own_cpus)
+        firm = locked_kib(self.domain) or bool(self.own_cpus)
         return {pool: kib for pool, kib in self.memory_by_pool.items() if firm or pool.page_kib}
-
-
-def _strict_nodes(binding: Binding | None) -> frozenset[int] | None:
-    return binding.nodes if binding and binding.mode in ("strict", "restrictive") else None
 
 
 def _within(part: Pool, whole: Pool) -> bool:

@@ -1,11 +1,10 @@
 """Phrases that keep a finding short, however large the guest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from vmtune.common.idsets import format_ids
 
 RETUNE = "`vmtune retune` works this out for the host."
-_SHOWN = 3
 _LONGEST_LIST = 120
 
 
@@ -16,12 +15,6 @@ def named(noun: str, ids: Iterable[int]) -> str:
     if len(text) > _LONGEST_LIST:
         text = f"{text[:_LONGEST_LIST].rpartition(',')[0]}... ({len(members)} in all)"
     return f"{noun} {text}" if len(members) == 1 else f"{noun}s {text}"
-
-
-def some(phrases: Sequence[str]) -> str:
-    """The first few, and a count of the rest."""
-    rest = len(phrases) - _SHOWN
-    return ", ".join(phrases[:_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def and_others(count: int, noun: str) -> str:

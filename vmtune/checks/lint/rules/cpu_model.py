@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, Unknown, rule
-from vmtune.checks.lint.cpu_models import obstacle
 from vmtune.checks.lint.guest import Guest, known
 from vmtune.common.units import GIB, TIB, format_size
+from vmtune.domain.values import attribute
+from vmtune.host.cpu_models import obstacle
 
 _BASIC_MODELS = (None, "qemu64", "qemu32", "kvm64", "kvm32")
 _HOST_MODES = ("host-passthrough", "maximum")
@@ -83,11 +84,14 @@ def cpu_model_fallback(guest: Guest) -> Iterator[Fault]:
 
 @rule("cpu-mode-conflict", "error", "cpu")
 def cpu_mode_conflict(guest: Guest) -> Iterator[Fault]:
-    """libvirt passes the host's CPU through only under KVM, and its caches and address bits only with that CPU."""
+    """libvirt passes the host's CPU through only under KVM, and takes its caches and `migratable` only with it."""
     domain, cpu = guest.domain, guest.domain.cpu
     if domain.type == "qemu" and cpu.mode == "host-passthrough":
         message = "host-passthrough is asked of an emulated guest"
         yield guest.fault(domain.line("cpu"), message, "Use type='kvm', or mode='maximum'.")
+    if attribute(domain.root, "cpu", "migratable") and cpu.mode not in _HOST_MODES:
+        message = f"`migratable` is set for CPU mode {cpu.mode}"
+        yield guest.fault(domain.line("cpu"), message, "Remove the attribute, or use host-passthrough.")
     if guest.qemu and cpu.cache_mode == "passthrough" and cpu.mode not in _HOST_MODES:
         message = f"cache passthrough is asked of CPU mode {cpu.mode}"
         yield guest.fault(

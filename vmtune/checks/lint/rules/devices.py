@@ -1,25 +1,14 @@
-"""Devices that need shared memory, and those that are passed through."""
+"""The devices that QEMU provides."""
 
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, rule
-from vmtune.checks.lint.guest import Guest, known
-from vmtune.checks.lint.wording import RETUNE, named, some
-from vmtune.domain.parts import HostDevice
+from vmtune.checks.lint.guest import Guest
+from vmtune.checks.lint.wording import named
+from vmtune.common.text import some
 
-
-def _placed(guest: Guest) -> Iterator[tuple[HostDevice, int]]:
-    """Each passed-through function with its host node, on a host where that matters."""
-    if guest.domain.host_devices and len(guest.host.node_cpus) > 1:
-        by_address = {device.address: device for device in known(guest.host.devices, "its PCI devices")}
-        devices = [
-            (device, by_address[device.address].node)
-            for device in guest.domain.host_devices
-            if device.address in by_address
-        ]
-        yield from ((device, node) for device, node in devices if node is not None)
-        for device, node in devices:
-            known(node, f"the node of {device.address}")
+_EMULATED = {"disk": ("ide", "sata"), "interface": ("rtl8139", "e1000", "e1000e", "ne2k_pci", "pcnet")}
+_BEST_WITHOUT_DRIVERS = ("sata", "e1000e")
 
 
 @rule("shared-memory-missing", "error", "devices")
@@ -34,67 +23,11 @@ def shared_memory_missing(guest: Guest) -> Iterator[Fault]:
     if needy := [device for device in needy if not (domain.shared_memory if device.kind == "interface" else stated)]:
         what = some([f"the {device.driver.get('type', 'vhost-user')} {device.kind}" for device in needy])
         private = [cell.id for cell in guest.domain.cells if cell.access == "private"]
-        fix = "Add to <memoryBacking>:\n<source type='memfd'/>\n<access mode='shared'/>"
+        source = "" if all(region.page for region in domain.regions) else "<source type='memfd'/>\n"
+        fix = f"Add to <memoryBacking>:\n{source}<access mode='shared'/>"
         if private:
             fix = f"Set memAccess='shared' on {named('cell', private)}."
         yield guest.fault(needy[0].line, f"{what} needs shared memory, and the guest's is not marked so", fix)
-
-
-@rule("device-missing", "error", "devices")
-def device_missing(guest: Guest) -> Iterator[Fault]:
-    """A function is passed through by its address, which changes when cards move, and only behind an IOMMU."""
-    passed = guest.domain.host_devices
-    if not passed:
-        return
-    if guest.host.iommu is False and guest.host.arch != "s390x":
-        fix = "Turn on VT-d or AMD-Vi in the firmware, and on Intel boot with intel_iommu=on."
-        yield guest.fault(passed[0].line, f"the host has no active IOMMU to pass {passed[0].address} through", fix)
-    addresses = {device.address for device in known(guest.host.devices, "its PCI devices")}
-    for device in passed:
-        if device.address not in addresses:
-            fix = "Look up its address with `vmtune host` or lspci. Hexadecimal numbers need their 0x."
-            yield guest.fault(device.line, f"the host has no PCI function {device.address}", fix)
-
-
-@rule("device-remote", "warning", "devices")
-def device_remote(guest: Guest) -> Iterator[Fault]:
-    """The device's DMA and interrupts cross the interconnect on their way to the guest."""
-    host = guest.host
-    running = {host.cpu_by_id[cpu].node for cpu in guest.domain.vcpu_cpus & host.online}
-    for device, node in _placed(guest):
-        if node not in host.node_cpus or guest.domain.auto_placement:
-            continue
-        fix = f"Move the guest to {named('CPU', host.node_cpus[node])}. {RETUNE}"
-        if not running:
-            yield guest.fault(device.line, f"{device.address} is on node {node}, and the vCPUs run anywhere", fix)
-        elif node not in running:
-            others = named("node", (other for other in running if other is not None))
-            yield guest.fault(device.line, f"{device.address} is on node {node}, and the vCPUs run on {others}", fix)
-
-
-@rule("device-wrong-cell", "warning", "devices")
-def device_wrong_cell(guest: Guest) -> Iterator[Fault]:
-    """The guest learns a device's cell only from an expander bus, and otherwise puts its queues anywhere."""
-    domain = guest.domain
-    if len(domain.cells) < 2 or not guest.x86 or not domain.host_devices:
-        return
-    fix = "Put it under a pcie-expander-bus whose <target><node> is the cell beside it. " + RETUNE
-    nodes = {device.address: device.node for device in guest.host.devices or ()}
-    for device in domain.host_devices:
-        node = nodes.get(device.address)
-        beside = [cell.id for cell in domain.cells if guest.nodes_under(cell.vcpus) == {node}]
-        if device.cell is None and (beside or device.address not in nodes):
-            yield guest.fault(
-                device.line, f"{device.address} is under the root bus of a guest with {len(domain.cells)} cells", fix
-            )
-        elif beside and device.cell not in beside:
-            message = (
-                f"{device.address} appears on cell {device.cell}, but its node {node} holds {named('cell', beside)}"
-            )
-            yield guest.fault(device.line, message, fix)
-    for device in domain.host_devices:
-        if device.address in nodes:
-            known(nodes[device.address], f"the node of {device.address}")
 
 
 @rule("iommu-setup", "error", "devices")
@@ -115,3 +48,28 @@ def iommu_setup(guest: Guest) -> Iterator[Fault]:
     if domain.host_devices and iommu.driver.get("caching_mode") != "on":
         message = f"{domain.host_devices[0].address} is passed through, and the IOMMU has no caching mode"
         yield guest.fault(iommu.line, message, "Add caching_mode='on' to the IOMMU's <driver>.")
+
+
+@rule("native-io-cached", "error", "devices")
+def native_io_cached(guest: Guest) -> Iterator[Fault]:
+    """Native I/O works only past the host's page cache, so libvirt or QEMU refuses it with any other cache mode."""
+    for disk in guest.domain.devices:
+        cache = disk.driver.get("cache", "default")
+        if disk.kind == "disk" and disk.driver.get("io") == "native" and cache not in ("none", "directsync"):
+            message = f"{disk.target or 'the disk'} has io='native', and its cache mode is {cache}"
+            yield guest.fault(disk.line, message, "Set cache='none' in its <driver>, or use io='threads'.")
+
+
+@rule("device-emulated", "note", "devices")
+def device_emulated(guest: Guest) -> Iterator[Fault]:
+    """An emulated disk or network card takes several exits for each request, on QEMU's one main thread."""
+    devices = [device for device in guest.domain.devices if device.kind in _EMULATED and device.role in (None, "disk")]
+    lacks_drivers = guest.domain.may_be_windows and not any(device.virtio for device in devices)
+    slow = [device for device in devices if device.model in _EMULATED[device.kind]]
+    slow = [device for device in slow if not (lacks_drivers and device.model in _BEST_WITHOUT_DRIVERS)]
+    if guest.qemu and slow:
+        yield guest.fault(
+            slow[0].line,
+            f"QEMU emulates {some([f'the {device.model} {device.kind} (line {device.line})' for device in slow])}",
+            "Install the guest's virtio drivers first, or it will not find its boot disk. Then switch to virtio.",
+        )

@@ -7,6 +7,7 @@ from vmtune.checks.finding import Fault, rule
 from vmtune.checks.lint.guest import Guest, known
 from vmtune.common.text import excerpt
 from vmtune.domain.values import line_of
+from vmtune.host.identity import same_family
 
 _CHILDREN = {
     "domain": "cputune numatune memoryBacking memtune",
@@ -64,9 +65,7 @@ def qemu_override(guest: Guest) -> Iterator[Fault]:
 
 
 def _is_native(guest: Guest) -> bool:
-    families = {"i686": "x86_64", "ppc64": "ppc64le", "armv7l": "aarch64"}
-    arch, own = guest.domain.arch or guest.host.arch, guest.host.arch
-    return families.get(arch, arch) == families.get(own, own)
+    return same_family(guest.domain.arch or guest.host.arch, guest.host.arch)
 
 
 @rule("emulated", "warning", "xml")

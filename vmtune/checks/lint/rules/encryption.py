@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, Unknown, rule
-from vmtune.checks.lint.cpu_models import sev_cbitpos
 from vmtune.checks.lint.guest import Guest
-from vmtune.checks.lint.wording import some
+from vmtune.common.text import some
 from vmtune.domain.parts import LaunchSecurity
+from vmtune.host.cpu_models import sev_cbitpos
 
 _NEEDS_DOMCAPS = "only the host's domain capabilities (--domcaps) tell its SEV support"
 

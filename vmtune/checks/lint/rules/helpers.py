@@ -1,12 +1,12 @@
-"""The emulator and I/O threads, and real-time scheduling."""
+"""Where the emulator and I/O threads run."""
 
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, rule
 from vmtune.checks.lint.guest import Guest, known
-from vmtune.checks.lint.wording import named, some
+from vmtune.checks.lint.wording import named
 from vmtune.common.idsets import format_ids
-from vmtune.host.model import UNLIMITED
+from vmtune.common.text import some
 
 
 def _spare_advice(guest: Guest) -> str:
@@ -75,48 +75,3 @@ def fifo_with_emulator(guest: Guest) -> Iterator[Fault]:
         escapes = emulator.cpus is None and not guest.own_cpus >= anywhere
         message = f"real-time vCPUs share {named('CPU', shared)} with the emulator thread"
         yield guest.fault(emulator.line, message, _spare_advice(guest), "warning" if escapes else None)
-
-
-@rule("fifo-priority", "error", "pinning")
-def fifo_priority(guest: Guest) -> Iterator[Fault]:
-    """A real-time policy needs a priority from 1 to 99."""
-    for entry in guest.domain.schedulers:
-        if entry.realtime and entry.priority not in range(1, 100):
-            has = "no priority" if entry.priority is None else f"priority {entry.priority}"
-            yield guest.fault(entry.line, f"<{entry.kind}sched> is {entry.policy} with {has}", "Use priority='1'.")
-
-
-@rule("fifo-throttled", "warning", "pinning")
-def fifo_throttled(guest: Guest) -> Iterator[Fault]:
-    """The host stops real-time tasks for part of each period, which stalls a busy vCPU for that long."""
-    entries = [entry for entry in guest.domain.schedulers if entry.kind == "vcpu" and entry.realtime]
-    if not entries:
-        return
-    runtime = known(guest.host.rt_runtime_us, "its real-time throttling")
-    period = guest.host.rt_period_us or 1_000_000
-    if runtime != UNLIMITED and runtime < period:
-        yield guest.fault(
-            entries[0].line,
-            f"{named('real-time vCPU', guest.domain.realtime_vcpus)} will be stopped for"
-            f" {(period - runtime) / 1000:g} ms in every {period / 1000:g} ms (sched_rt_runtime_us is {runtime})",
-            "Remove <vcpusched>, or on a host whose vCPU cores are isolated:\nsysctl kernel.sched_rt_runtime_us=-1",
-        )
-
-
-@rule("shares-range", "error", "pinning")
-def shares_range(guest: Guest) -> Iterator[Fault]:
-    """cgroup v1 takes CPU shares from 2 to 262144 and v2 from 1 to 10000, and refuses anything else."""
-    ranges = {1: range(2, 262_145), 2: range(1, 10_001)}
-    shares, version = guest.domain.shares, guest.host.cgroup_version
-    if not shares or all(shares in accepted for accepted in ranges.values()):
-        return
-    if any(shares in accepted for accepted in ranges.values()):
-        known(version, "its cgroup version")
-    version = 1 if version == 1 else 2
-    accepted = ranges[version]
-    if shares not in accepted:
-        yield guest.fault(
-            guest.domain.line("cputune/shares"),
-            f"<shares> is {shares}, and cgroup v{version} takes {accepted[0]} to {accepted[-1]}",
-            "Scale every guest's shares into that range: only their ratios matter.",
-        )

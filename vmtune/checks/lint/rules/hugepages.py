@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vmtune.checks.finding import Fault, rule
-from vmtune.checks.lint.guest import Guest, Pool, known
-from vmtune.checks.lint.wording import and_others, named, some, where
+from vmtune.checks.guest_memory import Pool, huge_page_kib
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.wording import and_others, named, where
+from vmtune.common.text import some
 from vmtune.common.units import GIB, MIB, format_size, size_argument
 from vmtune.host.model import PagePool
 from vmtune.plan.page_advice import mount_point, pool_path
@@ -31,12 +33,12 @@ def _is_real(guest: Guest, size_kib: int) -> bool:
 
 
 def _sizes_used(guest: Guest) -> list[int]:
-    return sorted({demand.pool.page_kib for demand in guest.demands if demand.pool.page_kib})
+    return sorted({stretch.pool.page_kib for stretch in guest.stretches if stretch.pool.page_kib})
 
 
 def _page_line(guest: Guest, size_kib: int) -> int:
-    lines = (page.line for page in guest.domain.backing.pages if guest.huge_page_kib(page.kib) == size_kib)
-    return next(lines, None) or next(demand.line for demand in guest.demands if demand.pool.page_kib == size_kib)
+    lines = (page.line for page in guest.domain.backing.pages if huge_page_kib(page.kib, guest.host) == size_kib)
+    return next(lines, None) or next(stretch.line for stretch in guest.stretches if stretch.pool.page_kib == size_kib)
 
 
 def _needs(guest: Guest) -> Iterator[_Need]:
@@ -105,15 +107,15 @@ def page_size_unsupported(guest: Guest) -> Iterator[Fault]:
 def memory_not_whole_pages(guest: Guest) -> Iterator[Fault]:
     """QEMU maps each cell, or the whole guest, as a whole number of pages."""
     ragged = [
-        (demand, page)
-        for demand in guest.demands
-        if (page := demand.pool.page_kib) and demand.kib % page and _is_real(guest, page)
+        (stretch, page)
+        for stretch in guest.stretches
+        if (page := stretch.pool.page_kib) and stretch.kib % page and _is_real(guest, page)
     ]
-    for demand, page in ragged[:1]:
-        nearest = max(1, round(demand.kib / page)) * page
+    for stretch, page in ragged[:1]:
+        nearest = max(1, round(stretch.kib / page)) * page
         yield guest.fault(
-            demand.line,
-            f"{demand.what} is {demand.kib} KiB, or {demand.kib / page:.3f} pages of {format_size(page)}"
+            stretch.line,
+            f"{stretch.what} is {stretch.kib} KiB, or {stretch.kib / page:.3f} pages of {format_size(page)}"
             + and_others(len(ragged), "cell"),
             f"Make it a multiple, such as {nearest} KiB. libvirt takes MB and GB as powers of 1000.",
         )
@@ -191,7 +193,7 @@ def hugetlbfs_not_mounted(guest: Guest) -> Iterator[Fault]:
         if not _is_real(guest, size) or size in known(guest.host.hugetlbfs_kib, "its hugetlbfs mounts"):
             continue
         if guest.host.hugepages is None or size not in _unreserved_sizes(guest):  # that advice covers the mount
-            fix = "Add <source type='memfd'/> to <memoryBacking>, which needs no mount, or as root:"
+            fix = "Add <source type='memfd'/> to <memoryBacking> (no mount, but AppArmor denies it), or as root:"
             message = f"the host has no hugetlbfs mount for {format_size(size)} pages"
             yield guest.fault(_page_line(guest, size), message, "\n".join([fix, *_mounting(guest, size)]))
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, rule
-from vmtune.checks.lint.guest import Guest, Pool, known
-from vmtune.checks.lint.wording import named, some, where
+from vmtune.checks.guest_memory import Pool, locked_kib
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.wording import named, where
+from vmtune.common.text import some
 from vmtune.common.units import GIB, MIB, format_size
 from vmtune.host.model import UNLIMITED
 
@@ -35,7 +37,7 @@ def memory_exceeds_host(guest: Guest) -> Iterator[Fault]:
     domain = guest.domain
     ordinary = Pool(None, None)
     total, paged = _capacity(guest, ordinary)
-    needed = sum(demand.kib for demand in guest.demands)
+    needed = sum(stretch.kib for stretch in guest.stretches)
     if needed > total:
         message = f"the guest has {format_size(needed)}, and the host {format_size(total)}"
         yield guest.fault(domain.line("memory"), message, "Give it less, and check the unit: the default is KiB.")
@@ -111,7 +113,7 @@ def memory_hotplug_setup(guest: Guest) -> Iterator[Fault]:
 @rule("hard-limit-tight", "error", "memory")
 def hard_limit_tight(guest: Guest) -> Iterator[Fault]:
     """The limit covers QEMU's own memory and its disk cache too, and the kernel kills QEMU on reaching it."""
-    limit, ram = guest.domain.hard_limit, sum(demand.kib for demand in guest.demands)
+    limit, ram = guest.domain.hard_limit, sum(stretch.kib for stretch in guest.stretches)
     if limit and limit.kib < ram + _QEMU_OWN_KIB + ram // _PAGE_TABLE_SHARE:
         generous = -(-(ram + max(GIB, ram // 10)) // GIB)
         yield guest.fault(
@@ -124,14 +126,21 @@ def hard_limit_tight(guest: Guest) -> Iterator[Fault]:
 @rule("memlock-limit", "error", "memory")
 def memlock_limit(guest: Guest) -> Iterator[Fault]:
     """Locked, encrypted and passed-through guests lock all their RAM, and fail if the limit cannot be raised."""
-    domain = guest.domain
-    if not guest.qemu or not guest.locks_memory or guest.running:
+    domain, locked = guest.domain, locked_kib(guest.domain)
+    if not guest.qemu or not locked or guest.running:
         return
+    if domain.hard_limit and domain.memory_kib < domain.hard_limit.kib < locked:
+        yield guest.fault(
+            domain.hard_limit.line,
+            f"behind the guest's IOMMU each device locks its RAM anew, {format_size(locked)} in all,"
+            f" and <hard_limit> caps that at {format_size(domain.hard_limit.kib)}",
+            "Remove <hard_limit>, or raise it above that sum.",
+        )
     limit = known(guest.host.memlock_kib, "its locked-memory limit")
-    if limit != UNLIMITED and limit < domain.memory_kib:
+    if limit != UNLIMITED and limit < locked:
         yield guest.fault(
             domain.line("memoryBacking/locked", "launchSecurity", "devices/hostdev"),
-            f"the guest locks {format_size(domain.memory_kib)}, and the locked-memory limit is {format_size(limit)}",
+            f"the guest locks {format_size(locked)}, and the locked-memory limit is {format_size(limit)}",
             "Run it under qemu:///system, or raise memlock for its user in /etc/security/limits.conf.",
         )
 
@@ -150,9 +159,19 @@ def locked_needlessly(guest: Guest) -> Iterator[Fault]:
 def balloon_frees_nothing(guest: Guest) -> Iterator[Fault]:
     """Locked memory stays with QEMU, as does all of a guest's with a passed-through device or without a balloon."""
     domain, current = guest.domain, guest.domain.current_memory
-    if not guest.qemu or not current or not 0 < current.kib < domain.boot_memory_kib - len(guest.demands) * MIB:
+    if not guest.qemu or not current or not 0 < current.kib < domain.boot_memory_kib - len(guest.stretches) * MIB:
         return
-    if guest.locks_memory or domain.balloon is None:
-        cause = "its memory is locked" if guest.locks_memory else "it has no balloon"
+    if locked_kib(domain) or domain.balloon is None:
+        cause = "its memory is locked" if locked_kib(domain) else "it has no balloon"
         message = f"<currentMemory> is {format_size(current.kib)}, but the guest takes {format_size(domain.memory_kib)}"
         yield guest.fault(current.line, f"{message}: {cause}", "Set <memory> to the size that the guest should have.")
+
+
+@rule("balloon-with-passthrough", "note", "memory")
+def balloon_with_passthrough(guest: Guest) -> Iterator[Fault]:
+    """A passed-through device keeps all of the RAM locked, so a balloon costs the guest time and frees nothing."""
+    domain, balloon = guest.domain, guest.domain.balloon
+    if guest.qemu and balloon and domain.host_devices and not domain.backing.pages:  # that case has its own rule
+        how = "libvirt adds a balloon" if balloon.implicit else "there is a balloon"
+        message = f"{how}, and {domain.host_devices[0].address} is passed through"
+        yield guest.fault(balloon.line, message, "Put <memballoon model='none'/> in <devices>.")

@@ -5,7 +5,8 @@ from itertools import islice, takewhile
 
 from vmtune.checks.finding import Fault, rule
 from vmtune.checks.lint.guest import CpuSet, Guest
-from vmtune.checks.lint.wording import named, some
+from vmtune.checks.lint.wording import named
+from vmtune.common.text import some
 
 _PLAN_AROUND = "`vmtune retune --avoid OTHER` places a guest around the others."
 _OWNERS_NAMED = 3
@@ -70,10 +71,12 @@ def no_host_core(guest: Guest) -> Iterator[Fault]:
     """The host's own tasks and interrupts must run somewhere, and will preempt the vCPUs."""
     claims = guest.claims
     if guest is claims.last_pinned and len(claims.cores) == len(guest.host.cores):
+        idle = guest.host.online.difference(*{owner.own_cpus for owners in claims.cores.values() for owner in owners})
         yield guest.fault(
             guest.domain.line("cputune", "vcpu"),
             f"vCPUs of {_labels(owners[0] for owners in claims.cores.values())} are pinned to"
-            f" all {len(claims.cores)} of the host's cores",
+            f" all {len(claims.cores)} of the host's cores"
+            + (f", leaving only sibling {named('CPU', idle)}" if idle else ""),
             f"Leave the host a core on each node, such as {named('CPU', guest.host.cores[0].cpus)}.",
         )
 

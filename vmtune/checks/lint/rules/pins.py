@@ -103,7 +103,7 @@ def vcpus_stacked(guest: Guest) -> Iterator[Fault]:
 def vcpus_partly_pinned(guest: Guest) -> Iterator[Fault]:
     """A vCPU without a pin runs anywhere, including on the other vCPUs' CPUs."""
     if guest.core_under and (loose := guest.affinities.get(None)):
-        message = f"{named('vCPU', guest.core_under)} have pins, and {named('vCPU', loose)} none"
+        message = f"there are pins for {named('vCPU', guest.core_under)}, and none for {named('vCPU', loose)}"
         yield guest.fault(guest.domain.line("cputune"), message, "Add a <vcpupin> for every vCPU.")
 
 

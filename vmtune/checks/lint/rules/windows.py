@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from vmtune.checks.finding import Fault, rule
 from vmtune.checks.lint.guest import Guest
 
-_BASICS = ("relaxed", "vapic", "spinlocks")
+_BASICS = ("relaxed", "vapic", "spinlocks", "hypervclock")
+_ENLIGHTEN = (
+    "Run `vmtune retune --add-hyperv`. Or turn on relaxed, vapic, spinlocks, vpindex, synic and stimer in"
+    " <features><hyperv>, with this in <clock>:\n<timer name='hypervclock' present='yes'/>"
+)
 _DEPENDS_ON = {
     "synic": ("vpindex",),
     "stimer": ("vpindex", "synic", "hypervclock"),
@@ -14,18 +18,13 @@ _DEPENDS_ON = {
     "ipi": ("vpindex",),
     "evmcs": ("vapic",),
 }
-_WINDOWS_NAME = re.compile(r"(?<![a-z])win(?:dows|[-_ ]?(?:7|8|1[01]|2k\d*|20\d\d|xp)(?!\d))", re.IGNORECASE)
 _SERVER = re.compile(r"2k|20\d\d|server", re.IGNORECASE)
 _CLIENT = re.compile(r"win(?:dows)?[-_/ ]?(?:7|8|1[01])(?!\d)", re.IGNORECASE)
 _CLIENT_SOCKETS = 2
 
 
 def _is_windows(guest: Guest) -> bool:
-    """Without a libosinfo id, its name or the virtio drivers' disc give it away."""
-    domain = guest.domain
-    names = [domain.name, *(device.source or "" for device in domain.devices if device.kind == "disk")]
-    hinted = not domain.os_id and any(_WINDOWS_NAME.search(name) or "virtio-win" in name for name in names)
-    return guest.x86 and (domain.windows or hinted)
+    return guest.x86 and guest.domain.may_be_windows
 
 
 def _enlightenments(guest: Guest) -> frozenset[str]:
@@ -43,13 +42,22 @@ def hyperv_missing(guest: Guest) -> Iterator[Fault]:
     domain = guest.domain
     if domain.type != "kvm" or not _is_windows(guest) or _is_automatic(guest):
         return
-    if missing := [name for name in (*_BASICS, "hypervclock") if name not in _enlightenments(guest)]:
+    if missing := [name for name in _BASICS if name not in _enlightenments(guest)]:
         yield guest.fault(
             domain.line("features/hyperv", "features"),
             f"the Windows guest lacks the Hyper-V enlightenments {', '.join(missing)}",
-            "Turn on relaxed, vapic, spinlocks, vpindex, synic and stimer in <features><hyperv>, and add to <clock>:\n"
-            "<timer name='hypervclock' present='yes'/>",
+            _ENLIGHTEN,
         )
+
+
+@rule("hyperv-timers-missing", "warning", "windows")
+def hyperv_timers_missing(guest: Guest) -> Iterator[Fault]:
+    """Windows 10 and later otherwise tick on the emulated RTC or HPET, which can keep a core busy in an idle guest."""
+    domain, present = guest.domain, _enlightenments(guest)
+    if domain.type == "kvm" and _is_windows(guest) and present.issuperset(_BASICS) and "stimer" not in present:
+        has_hpet = domain.timers.get("hpet", {}).get("present") != "no"
+        message = "the Windows guest lacks Hyper-V's synthetic timers (stimer)" + ("" if has_hpet else ", and an HPET")
+        yield guest.fault(domain.line("features/hyperv"), message, _ENLIGHTEN, "note" if has_hpet else None)
 
 
 @rule("hyperv-dependency", "error", "windows")

@@ -1,0 +1,118 @@
+"""Passed-through PCI functions: whether the host can give them, and whether the guest lies beside them."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.wording import RETUNE, named
+from vmtune.common.text import plural, some
+from vmtune.domain.parts import HostDevice
+
+
+def _placed(guest: Guest) -> Iterator[tuple[HostDevice, int]]:
+    """Each passed-through function with its host node, on a host where that matters."""
+    if guest.domain.host_devices and len(guest.host.node_cpus) > 1:
+        by_address = {device.address: device for device in known(guest.host.devices, "its PCI devices")}
+        devices = [
+            (device, by_address[device.address].node)
+            for device in guest.domain.host_devices
+            if device.address in by_address
+        ]
+        yield from ((device, node) for device, node in devices if node is not None)
+        for device, node in devices:
+            known(node, f"the node of {device.address}")
+
+
+@rule("device-missing", "error", "devices")
+def device_missing(guest: Guest) -> Iterator[Fault]:
+    """A function is passed through by its address, which changes when cards move, and only behind an IOMMU."""
+    passed = guest.domain.host_devices
+    if not passed:
+        return
+    if guest.host.iommu is False and guest.host.arch != "s390x":
+        fix = "Turn on VT-d or AMD-Vi in the firmware, and on Intel boot with intel_iommu=on."
+        yield guest.fault(passed[0].line, f"the host has no active IOMMU to pass {passed[0].address} through", fix)
+    addresses = {device.address for device in known(guest.host.devices, "its PCI devices")}
+    for device in passed:
+        if device.address not in addresses:
+            fix = "Look up its address with `vmtune host` or lspci. Hexadecimal numbers need their 0x."
+            yield guest.fault(device.line, f"the host has no PCI function {device.address}", fix)
+
+
+@rule("device-remote", "warning", "devices")
+def device_remote(guest: Guest) -> Iterator[Fault]:
+    """The device's DMA and interrupts cross the interconnect on their way to the guest."""
+    host = guest.host
+    running = {host.cpu_by_id[cpu].node for cpu in guest.domain.vcpu_cpus & host.online}
+    for device, node in _placed(guest):
+        if node not in host.node_cpus or guest.domain.auto_placement:
+            continue
+        fix = f"Move the guest to {named('CPU', host.node_cpus[node])}. {RETUNE}"
+        if not running:
+            yield guest.fault(device.line, f"{device.address} is on node {node}, and the vCPUs run anywhere", fix)
+        elif node not in running:
+            others = named("node", (other for other in running if other is not None))
+            yield guest.fault(device.line, f"{device.address} is on node {node}, and the vCPUs run on {others}", fix)
+
+
+@rule("device-wrong-cell", "warning", "devices")
+def device_wrong_cell(guest: Guest) -> Iterator[Fault]:
+    """The guest learns a device's cell only from an expander bus, and otherwise puts its queues anywhere."""
+    domain = guest.domain
+    if len(domain.cells) < 2 or not guest.x86 or not domain.host_devices:
+        return
+    fix = "Put it under a pcie-expander-bus whose <target><node> is the cell beside it. " + RETUNE
+    nodes = {device.address: device.node for device in guest.host.devices or ()}
+    for device in domain.host_devices:
+        node = nodes.get(device.address)
+        beside = [cell.id for cell in domain.cells if guest.nodes_under(cell.vcpus) == {node}]
+        if device.cell is None and (beside or device.address not in nodes):
+            yield guest.fault(
+                device.line, f"{device.address} is under the root bus of a guest with {len(domain.cells)} cells", fix
+            )
+        elif beside and device.cell not in beside:
+            message = (
+                f"{device.address} appears on cell {device.cell}, but its node {node} holds {named('cell', beside)}"
+            )
+            yield guest.fault(device.line, message, fix)
+    for device in domain.host_devices:
+        if device.address in nodes:
+            known(nodes[device.address], f"the node of {device.address}")
+
+
+@rule("iommu-group-split", "warning", "devices")
+def iommu_group_split(guest: Guest) -> Iterator[Fault]:
+    """QEMU refuses a function as "not viable" while a host driver holds another member of its IOMMU group."""
+    passed = {device.address: device for device in guest.domain.host_devices}
+    if not passed or guest.running or guest.host.iommu is False:
+        return
+    groups = {device.address: device.iommu_group for device in known(guest.host.devices, "its PCI devices")}
+    firsts = {groups[address]: device for address, device in reversed(passed.items()) if address in groups}
+    for group, device in firsts.items():
+        left = [other for other, its in groups.items() if its == group and other not in passed]
+        if group is not None and left:
+            yield guest.fault(
+                device.line,
+                f"{device.address} shares IOMMU group {group} with {some(left)}, which the guest does not take",
+                "Pass the whole group through, bind the rest to vfio-pci, or move the card to another slot.",
+            )
+    for group in firsts:
+        known(group, "its IOMMU groups")
+
+
+@rule("gpu-guest-unpinned", "warning", "devices")
+def gpu_guest_unpinned(guest: Guest) -> Iterator[Fault]:
+    """vCPUs that the host moves about lose their caches and wait behind its tasks, which shows as uneven frames."""
+    domain, host = guest.domain, guest.host
+    if not domain.host_devices or domain.vcpu_cpus or domain.auto_placement or guest.shares_a_pool:
+        return
+    gpus = {device.address for device in known(host.devices, "its PCI devices") if device.is_gpu}
+    if gpu := next((device.address for device in domain.host_devices if device.address in gpus), None):
+        over = plural(len(host.usable), "CPU") + (f" in {len(host.l3s)} L3s" if len(host.l3s) > 1 else "")
+        slow = [cpu.id for cpu in host.cpus if cpu.kind == "efficiency"]
+        yield guest.fault(
+            domain.line("vcpu"),
+            f"the guest has GPU {gpu}, and its vCPUs float over {over}"
+            + (f", including {named('efficiency CPU', slow)}" if slow else ""),
+            "Pin each vCPU. `vmtune retune --profile desktop` works this out for the host.",
+        )

@@ -1,0 +1,88 @@
+"""Names and values that libvirt does not know."""
+
+from collections.abc import Iterator
+
+from vmtune.checks.finding import Fault, rule
+from vmtune.checks.lint.guest import Guest
+from vmtune.common.spelling import nearest_name, suggest
+from vmtune.common.text import excerpt
+from vmtune.domain.values import line_of
+
+# Only a near miss of one of these is reported, since a newer libvirt may know more.
+_ELEMENTS = {
+    ".": "vcpu vcpus cpu cputune numatune memory maxMemory currentMemory memoryBacking memtune iothreads iothreadids",
+    "cputune": "vcpupin emulatorpin iothreadpin vcpusched iothreadsched emulatorsched shares",
+    "numatune": "memory memnode",
+    "memtune": "hard_limit soft_limit swap_hard_limit",
+    "memoryBacking": "hugepages nosharepages locked source access allocation",
+    "memoryBacking/hugepages": "page",
+    "cpu": "model topology feature cache numa maxphysaddr",
+    "cpu/numa": "cell",
+}
+_ATTRIBUTES = {
+    "vcpu": "cpuset placement current",
+    "memory": "unit",
+    "memoryBacking/hugepages/page": "size unit nodeset",
+    "cpu": "mode",
+    "cpu/topology": "sockets dies cores threads",
+    "cpu/numa/cell": "cpus unit memAccess",
+}
+_BINDING_MODES = "strict preferred interleave restrictive"
+_SCHEDULERS = "batch idle fifo rr"
+_CHOICES = {
+    ("vcpu", "placement"): "static auto",
+    ("numatune/memory", "mode"): _BINDING_MODES,
+    ("numatune/memnode", "mode"): _BINDING_MODES,
+    ("cputune/vcpusched", "scheduler"): _SCHEDULERS,
+    ("cputune/iothreadsched", "scheduler"): _SCHEDULERS,
+    ("cputune/emulatorsched", "scheduler"): _SCHEDULERS,
+    ("cpu", "mode"): "custom host-model host-passthrough maximum",
+    ("cpu/cache", "mode"): "emulate passthrough disable",
+    ("cpu/feature", "policy"): "force require optional disable forbid",
+    ("memoryBacking/source", "type"): "file anonymous memfd",
+    ("memoryBacking/access", "mode"): "shared private",
+    ("memoryBacking/allocation", "mode"): "immediate ondemand",
+}
+# The usual neighbours need no search, which is slow.
+_KNOWN_TAGS = {
+    *" ".join(_ELEMENTS.values()).split(),
+    *("name", "uuid", "metadata", "resource", "os", "features", "clock", "pm", "devices", "seclabel"),
+    *("on_poweroff", "on_reboot", "on_crash", "iothread_quota", "iothread_period", "emulator_quota", "emulator_period"),
+}
+_OTHER_ATTRIBUTES = ("id", "memory", "check", "match", "migratable")
+_NEAR = 0.75
+_MOST_TRIED = 30
+
+
+def _meant(name: str, known: list[str]) -> str | None:
+    by_lower = {each.lower(): each for each in known}
+    return by_lower.get(nearest_name(name, by_lower, _NEAR) or "")
+
+
+@rule("name-misspelt", "warning", "xml")
+def name_misspelt(guest: Guest) -> Iterator[Fault]:
+    """libvirt drops an element or attribute that it does not know without a word, so the tuning never happens."""
+    root = guest.domain.root
+    for path, tags in _ELEMENTS.items():
+        parent, known = root.find(path), tags.split()
+        strangers = {} if parent is None else {str(child.tag): child for child in reversed(parent.findall("{}*"))}
+        for tag in sorted(strangers.keys() - _KNOWN_TAGS)[:_MOST_TRIED]:
+            if meant := _meant(tag, known):
+                yield guest.fault(line_of(strangers[tag]), f"libvirt knows no <{tag}>", f"Write <{meant}>.")
+    for path, names in _ATTRIBUTES.items():
+        element, known = root.find(path), names.split()
+        if element is not None:
+            for name in sorted(set(element.keys()).difference(known, _OTHER_ATTRIBUTES))[:_MOST_TRIED]:
+                if meant := _meant(name, known):
+                    yield guest.fault(line_of(element), f"<{element.tag!s}> has no attribute {name}", f"Write {meant}.")
+
+
+@rule("value-unknown", "error", "xml")
+def value_unknown(guest: Guest) -> Iterator[Fault]:
+    """libvirt refuses a mode or policy that it does not know. Letter case counts."""
+    for (path, name), choices in _CHOICES.items():
+        for element in guest.domain.root.iterfind(path):
+            if (value := element.get(name)) is not None and value not in choices.split():
+                message = f"<{element.tag!s}> has {name}={excerpt(value)}"
+                yield guest.fault(line_of(element), message, suggest(value, choices.split()))
+                break
