@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import click
 from msgspec.structs import replace
 
+from vmtune.checks.lint.engine import lint_domains
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
 from vmtune.cli.output import emit, say
 from vmtune.cli.planning import AvoidsMany, ProfileChoice, common_cpu, migration_option, site_options, tuning_options
@@ -19,11 +20,15 @@ from vmtune.domain.retune_profile import profile_for
 from vmtune.domain.saving import as_utf8, back_up_definition, replace_file, require_editable, unified_diff
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
+from vmtune.host.model import Host
+from vmtune.plan.target import Target
 from vmtune.virt.connection import Connection, open_connection
 from vmtune.virt.definitions import redefine, stored_definition
 from vmtune.virt.repinning import move_pins, require_movable, running_domain
 from vmtune.virt.site import Site
 from vmtune.virt.sources import load_domain, names_a_file
+
+_ADVISED_BY_PLANNER = ("hugepages-not-reserved", "hugepages-wrong-node", "hugepages-in-use", "hugetlbfs-not-mounted")
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class _Actions:
     short_help="Tune an existing domain, changing nothing else.",
     epilog="""\b
 Examples:
-  vmtune retune win11.xml --profile desktop --diff
+  vmtune retune win11.xml --profile desktop --add-hyperv --diff
   vmtune retune db.xml --profile vm-per-node --host example:epyc-2s --in-place
   vmtune retune db --profile low-latency --define --live
   virsh dumpxml --inactive db | vmtune retune - --vcpus 16 --memory 64G""",
@@ -51,6 +56,7 @@ Examples:
     default=None,
     help="In a guest of several cells: put passed-through devices on theirs, at new guest addresses, or leave them.",
 )
+@click.option("--add-hyperv", is_flag=True, help="Turn on the Hyper-V enlightenments that a Windows guest lacks.")
 @site_options
 @migration_option
 @delivery_options
@@ -65,6 +71,7 @@ def command(
     migrate_to: tuple[str, ...],
     near: tuple[str, ...],
     move_devices: bool | None,
+    add_hyperv: bool,
     output_format: str,
     output: str | None,
     quiet: bool,
@@ -90,8 +97,9 @@ def command(
             domain = stored_definition(connection, domain.name) or domain
         survey = site.survey(connected=connection is not None).without(domain)
         profile = common_cpu(choice, profile, survey, site, migrate_to, domain)
-        profile = profile_for(domain, replace(profile, near=(*profile.near, *near)), survey.host, choice.overrides)
-        retuned = retune_domain(domain, profile, survey.plan(profile), survey.host, move_devices)
+        profile = replace(profile, near=(*profile.near, *near), os="windows" if add_hyperv else profile.os)
+        profile = profile_for(domain, profile, survey.host, choice.overrides)
+        retuned = retune_domain(domain, profile, survey.plan(profile), survey.host, move_devices, add_hyperv)
         running = running_domain(connection, domain) if connection and wanted.live else None
         if running:
             require_movable(running, retuned.after)
@@ -104,7 +112,17 @@ def command(
             require_room(files, output)
             write_files(files, output)
         explain(tuned, quiet)
+        _warn_of_findings(retuned.after, survey.host, survey.target)
         _apply(retuned, source, wanted, connection, running)
+
+
+def _warn_of_findings(domain: Domain, host: Host, target: Target) -> None:
+    """What retune leaves to the owner. The planner has already said which huge pages to reserve."""
+    findings = lint_domains([domain], host, target).findings
+    left = [found for found in findings if found.severity != "note" and found.id not in _ADVISED_BY_PLANNER]
+    if left:
+        lines = (f"  {found.severity} [{found.id}] {found.message}" for found in left)
+        say("warning", "\n".join(["these faults are left, and vmtune lint gives the fix for each:", *lines]))
 
 
 def _apply(

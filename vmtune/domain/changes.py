@@ -9,8 +9,6 @@ from vmtune.domain.view import Domain
 from vmtune.host.model import Host
 from vmtune.plan.profile import Profile
 
-_OVERRIDING_ARGUMENTS = ("cpu", "smp", "numa", "m")
-
 
 def _topology(domain: Domain) -> str:
     shape = domain.topology
@@ -59,7 +57,7 @@ _SEEN_BY_GUEST: dict[str, Callable[[Domain], str]] = {
     "memory": _memory,
     "NUMA layout": _cells,
     "balloon": lambda domain: _present(domain.balloon),
-    "Hyper-V enlightenments": lambda domain: _present(domain.enlightenments),
+    "Hyper-V enlightenments": lambda domain: " ".join(sorted(domain.enlightenments)) or "none",
     "performance counters": lambda domain: _present(domain.features.get("pmu") != "off"),
     "HPET": lambda domain: _present(domain.timers.get("hpet", {}).get("present") != "no"),
     "ACPI": lambda domain: _present(domain.has_feature("acpi")),
@@ -106,9 +104,6 @@ def leftovers(domain: Domain, profile: Profile, host: Host) -> Iterator[str]:
     """Warnings of what works against the plan, but is not retune's to change."""
     if domain.type == "qemu":
         yield "type='qemu' is emulation, so the CPU model stays: change it to 'kvm' and retune again"
-    for argument in domain.qemu_arguments:
-        if argument.value.startswith("-") and argument.value.lstrip("-") in _OVERRIDING_ARGUMENTS:
-            yield f"{argument.value} in qemu:commandline overrides the tuning: remove it and its value"
     for feature in ("topoext", "invtsc"):
         if (
             feature in domain.cpu.features

@@ -30,14 +30,20 @@ class Retuned:
 
 
 def retune_domain(
-    domain: Domain, profile: Profile, layout: Layout, host: Host, move_devices: bool | None = None
+    domain: Domain,
+    profile: Profile,
+    layout: Layout,
+    host: Host,
+    move_devices: bool | None = None,
+    add_hyperv: bool = False,
 ) -> Retuned:
     """`profile` comes from `retune_profile.profile_for`, and `layout` is planned from it.
 
     In a guest of several cells, a passed-through device needs a new guest address to appear on the right one.
     `move_devices` says whether it gets one, and None refuses a guest in which the question arises.
+    `add_hyperv` turns on the plan's enlightenments even in a guest that has some of its own.
     """
-    plan = fit_plan(layout.guests[0], domain, profile, host, bool(move_devices))
+    plan = fit_plan(layout.guests[0], domain, profile, host, bool(move_devices), add_hyperv)
     document = Document(domain.xml, domain.source)
     before = parse_domain(document.text(), domain.source)
     _follow_cells(Editor(document.root), domain, plan)
@@ -77,7 +83,9 @@ def _settle_devices(domain: Domain, plan: Plan, host: Host, move: bool | None) -
         return (fault,)
     needs = "" if described.issuperset(astray) else ", with a --host that lists them, such as the machine itself,"
     raise InputError(
-        fault, f"--move-devices{needs} gives them new guest addresses on their cells. --keep-devices leaves them."
+        fault,
+        f"--move-devices{needs} gives them new guest addresses on their cells. --keep-devices leaves them. "
+        "--nodes N keeps the guest on one node, if it fits there.",
     )
 
 

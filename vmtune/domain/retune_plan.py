@@ -7,7 +7,7 @@ from vmtune.common.units import GIB, format_size
 from vmtune.domain.view import Domain
 from vmtune.errors import DoesNotFit, InputError
 from vmtune.host.model import Host
-from vmtune.plan.model import Cell, Cpu, Encryption, HostDevice, Machine, Memory, Plan
+from vmtune.plan.model import Cell, Cpu, Encryption, HostDevice, Machine, Memory, Plan, Reason
 from vmtune.plan.profile import Profile
 
 CpuMode = Literal["host-passthrough", "host-model", "custom"] | None
@@ -15,15 +15,30 @@ CpuMode = Literal["host-passthrough", "host-model", "custom"] | None
 _HARDWARE_FEATURES = ("apic", "pae", "gic")  # part of the machine that the guest was installed on
 
 
-def fit_plan(plan: Plan, domain: Domain, profile: Profile, host: Host, move_devices: bool) -> Plan:
+def fit_plan(plan: Plan, domain: Domain, profile: Profile, host: Host, move_devices: bool, add_hyperv: bool) -> Plan:
     memory = _fit_limits(_fit_memory_devices(plan.memory, plan.vcpus, domain), domain)
+    machine = _fit_hyperv(_fit_machine(plan, domain, profile), domain, add_hyperv)
     return replace(
         plan,
         cpu=_fit_cpu(plan.cpu, domain, profile),
         memory=memory,
-        machine=_fit_machine(plan, domain, profile),
+        machine=machine,
         devices=replace(plan.devices, passthrough=_fit_devices(memory, domain, host, move_devices)),
+        reasons=tuple(reason for reason in plan.reasons if _still_holds(reason, machine, domain)),
     )
+
+
+def _still_holds(reason: Reason, machine: Machine, domain: Domain) -> bool:
+    """Whether retune really makes the choice that the planner explains."""
+    made = {
+        "Hyper-V": bool(machine.hyperv),
+        "timers": any(timer.name == "hpet" for timer in machine.timers),
+        "CPU": domain.type != "qemu",
+        "firmware": False,
+        "devices": False,
+        "queues": False,
+    }
+    return made.get(reason.topic, True)
 
 
 def device_cells(cells: tuple[Cell, ...], domain: Domain, host: Host) -> dict[str, int]:
@@ -56,8 +71,6 @@ def _fit_machine(plan: Plan, domain: Domain, profile: Profile) -> Machine:
     machine = plan.machine
     features = tuple(feature for feature in machine.features if feature.name not in _HARDWARE_FEATURES)
     machine = replace(machine, features=features)
-    if domain.type == "qemu" or _has_own_hyperv(domain):
-        machine = replace(machine, hyperv=(), timers=tuple(t for t in machine.timers if t.name != "hypervclock"))
     if domain.type == "qemu":
         machine = replace(machine, kvm_features=(), timers=tuple(t for t in machine.timers if t.name != "tsc"))
     if machine.iommu:
@@ -77,6 +90,17 @@ def _fit_machine(plan: Plan, domain: Domain, profile: Profile) -> Machine:
             )
         machine = replace(machine, encryption=_fit_encryption(machine.encryption, domain, profile))
     return machine
+
+
+def _fit_hyperv(machine: Machine, domain: Domain, add: bool) -> Machine:
+    follows_host = not domain.enlightenments.isdisjoint(("passthrough", "host-model"))
+    keeps = domain.type == "qemu" or follows_host or (_has_own_hyperv(domain) and not add)
+    added = () if keeps else tuple(each for each in machine.hyperv if each.name not in domain.enlightenments)
+    untouched = {"hypervclock"} if keeps else set()
+    has_hpet = domain.timers.get("hpet", {}).get("present") != "no"
+    if machine.hyperv and keeps and has_hpet and not follows_host and "stimer" not in domain.enlightenments:
+        untouched.add("hpet")  # without either timer, Windows ticks on the RTC, which is slower still
+    return replace(machine, hyperv=added, timers=tuple(t for t in machine.timers if t.name not in untouched))
 
 
 def _fit_encryption(encryption: Encryption, domain: Domain, profile: Profile) -> Encryption:

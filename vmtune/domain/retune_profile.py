@@ -74,6 +74,11 @@ def _check_kind(domain: Domain, profile: Profile, host: Host) -> None:
             f"a balloon cannot give back the memory of {domain.name}, which its passed-through devices lock",
             "Use --set balloon=false, or another profile.",
         )
+    if profile.pinning == "none" and domain.host_devices and len(host.node_cpus) > 1:
+        raise InputError(
+            f"the profile pins nothing, so {domain.name} would not stay beside its passed-through devices",
+            "Use --set pinning=node, or another profile. A guest with such devices can seldom migrate.",
+        )
     if domain.type not in ("kvm", "qemu", "test", "xen"):
         raise InputError(f"{domain.name} is of type {domain.type}", "Only KVM, QEMU and Xen domains can be retuned.")
     if (domain.type == "xen") != (profile.hypervisor == "xen"):

@@ -62,7 +62,6 @@
     <clock offset="localtime">
         <timer name="rtc" tickpolicy="catchup"/>
         <timer name="pit" tickpolicy="delay"/>
-        <timer name="hpet" present="no"/>
     </clock>
     <devices>
         <disk type="file"
