@@ -10,6 +10,7 @@ from tests.support.commands import run_as_process
 from tests.virt.support import domain_xml
 from vmtune.errors import EnvironmentFailure, InputError
 from vmtune.virt.connection import is_remote, resolve_uri
+from vmtune.virt.embedded import open_embedded
 from vmtune.virt.lab import open_lab
 from vmtune.virt.model import LabOptions
 from vmtune.virt.sources import load_domains, load_host
@@ -78,6 +79,12 @@ def test_the_lab_turns_to_the_embedded_driver_only_for_the_default_daemon_and_sa
     named = LabOptions(accel="tcg", uri=os.environ["LIBVIRT_DEFAULT_URI"])
     with pytest.raises(EnvironmentFailure, match="cannot connect to"), open_lab(named):
         pass
+
+
+def test_a_process_may_open_the_embedded_driver_any_number_of_times():
+    for _ in range(30):
+        with open_embedded() as connection:
+            assert connection.handle.getType() == "QEMU"
 
 
 def test_the_lab_refuses_a_driver_that_is_not_qemu():

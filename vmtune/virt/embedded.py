@@ -36,28 +36,24 @@ _MAKE_ROOM = "Free some space there, or point TMPDIR at another folder with a sh
 def open_embedded() -> Iterator[Connection]:
     libvirt, root = libvirt_module(), embedded_root()
     try:
-        with _driver(root) as connection:
-            yield connection
+        yield _connection(root)
     except EnvironmentFailure as failure:
         # The driver keeps its state and QEMU's complaints there, so a full disk fails it in many guises.
         if isinstance(failure.__cause__, libvirt.libvirtError) and shutil.disk_usage(root).free < _NEARLY_FULL_BYTES:
             raise EnvironmentFailure(failure.message, f"No space left in {root.parent}. {_MAKE_ROOM}") from failure
         raise
-
-
-@contextmanager
-def _driver(root: Path) -> Iterator[Connection]:
-    libvirt = libvirt_module()
-    try:
-        handle = libvirt.open(f"{EMBEDDED_URI}?root={root}")
-    except libvirt.libvirtError as error:
-        raise EnvironmentFailure(f"libvirt's embedded driver does not start: {error}", _remedy(str(error))) from error
-    try:
-        yield Connection(EMBEDDED_URI, handle, embedded=True)
     finally:
         _keep_probes(root)
-        with suppress(libvirt.libvirtError):
-            handle.close()
+
+
+@functools.cache
+def _connection(root: Path) -> Connection:
+    """One for the process. Each open registers the driver again, and libvirt's table of them holds about 20."""
+    libvirt = libvirt_module()
+    try:
+        return Connection(EMBEDDED_URI, libvirt.open(f"{EMBEDDED_URI}?root={root}"), embedded=True)
+    except libvirt.libvirtError as error:
+        raise EnvironmentFailure(f"libvirt's embedded driver does not start: {error}", _remedy(str(error))) from error
 
 
 @functools.cache
