@@ -19,6 +19,7 @@ VIRTIOFS = (
     "<filesystem><driver type='virtiofs'/><source socket='/nonexistent/socket'/><target dir='share'/></filesystem>"
 )
 NATIVE_DISK = "<disk><driver io='native' cache='writeback'/><source file='/dev/null'/><target dev='vda'/></disk>"
+IOMMU_WITHOUT_EIM = "<iommu model='intel'><driver intremap='off' eim='off'/></iommu>"
 MEMFD = "<source type='memfd'/>"
 
 # Rule, libvirt's or QEMU's complaint, the domain and its twin.
@@ -76,10 +77,15 @@ REFUSED = [
     (
         "vcpus-need-iommu",
         "more than 255 vCPUs",
-        {"vcpu": "<vcpu current='2'>256</vcpu>", "topology": topology(cores=128)},
+        {"vcpu": "<vcpu current='2'>256</vcpu>", "topology": topology(cores=128), "devices": IOMMU_WITHOUT_EIM},
         {"vcpu": "<vcpu current='2'>254</vcpu>", "topology": topology(cores=127)},
     ),
-    ("iommu-setup", "split I/O APIC", BIG_IOMMU | {"features": "<acpi/>"}, {"devices": "<iommu model='intel'/>"}),
+    (
+        "iommu-setup",
+        "split I/O APIC",
+        BIG_IOMMU | {"features": "<acpi/><ioapic driver='kvm'/>"},
+        {"devices": "<iommu model='intel'/>"},
+    ),
     ("cpu-mode-conflict", "host-passthrough", {"mode": "host-passthrough"}, {"mode": "maximum"}),
     ("cpu-mode-conflict", "migratable", {"mode": "custom' migratable='on"}, {"mode": "maximum' migratable='on"}),
     ("value-unknown", "stict", {"numatune": bind(NODE, "stict")}, {"numatune": bind(NODE)}),

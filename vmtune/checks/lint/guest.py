@@ -17,6 +17,8 @@ from vmtune.plan.target import Target
 T = TypeVar("T")
 CpuSet = frozenset[int]
 
+MOST_WITHOUT_IOMMU = 255
+_LIBVIRT_COMPLETES_IOMMU = (10, 10)
 _X86 = ("x86_64", "i686")
 
 
@@ -61,6 +63,22 @@ class Guest:
     def x86(self) -> bool:
         """Whether QEMU runs it as a PC."""
         return self.qemu and (self.domain.arch or self.host.arch) in _X86
+
+    @property
+    def iommu_driver(self) -> dict[str, str]:
+        """The IOMMU's settings, with those that libvirt turns on by itself for many vCPUs."""
+        domain = self.domain
+        implied = self._libvirt_completes_iommu and domain.q35 and domain.vcpus > MOST_WITHOUT_IOMMU
+        return {**({"intremap": "on", "eim": "on"} if implied else {}), **(domain.iommu.driver if domain.iommu else {})}
+
+    @property
+    def split_ioapic(self) -> bool:
+        implied = self._libvirt_completes_iommu and self.iommu_driver.get("intremap") == "on"
+        return self.domain.features.get("ioapic", "qemu" if implied else None) == "qemu"
+
+    @property
+    def _libvirt_completes_iommu(self) -> bool:
+        return (self.target.libvirt or ()) >= _LIBVIRT_COMPLETES_IOMMU
 
     def vcpu_line(self, vcpu: int) -> int:
         return next((pin.line for pin in self.domain.pins if pin.id == vcpu), None) or self.domain.line("vcpu")

@@ -36,10 +36,10 @@ def iommu_setup(guest: Guest) -> Iterator[Fault]:
     domain, iommu = guest.domain, guest.domain.iommu
     if iommu is None or iommu.model != "intel":
         return
-    remaps = iommu.driver.get("intremap") == "on"
+    remaps = guest.iommu_driver.get("intremap") == "on"
     if not domain.q35:
         yield guest.fault(iommu.line, "the IOMMU is on a machine that is not q35", "Use machine='q35'.")
-    if remaps and domain.features.get("ioapic") != "qemu":
+    if remaps and not guest.split_ioapic:
         yield guest.fault(
             iommu.line, "intremap is on without QEMU's I/O APIC", "Add <ioapic driver='qemu'/> to <features>."
         )

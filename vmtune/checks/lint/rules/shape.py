@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, rule
-from vmtune.checks.lint.guest import Guest, known
+from vmtune.checks.lint.guest import MOST_WITHOUT_IOMMU, Guest, known
 from vmtune.checks.lint.wording import RETUNE, and_others, named
 from vmtune.common.text import plural
 from vmtune.domain.parts import Topology
@@ -12,8 +12,6 @@ from vmtune.plan import model
 from vmtune.plan.machine import top_apic_id
 
 _LAST_XAPIC_ID = 254
-_MOST_WITHOUT_IOMMU = 255
-_LIBVIRT_ADDS_IOMMU = (10, 10)
 _IOMMU_FIX = (
     "Use machine='q35', <ioapic driver='qemu'/> in <features>, and:\n"
     "<iommu model='intel'><driver intremap='on' eim='on'/></iommu>"
@@ -73,11 +71,10 @@ def too_many_vcpus(guest: Guest) -> Iterator[Fault]:
 
 
 def _iommu_lacks(guest: Guest) -> list[str]:
-    domain = guest.domain
-    driver = domain.iommu.driver if domain.iommu else {}
+    domain, driver = guest.domain, guest.iommu_driver
     needs = {
         "a q35 machine": domain.q35,
-        "<ioapic driver='qemu'/>": domain.features.get("ioapic") == "qemu",
+        "<ioapic driver='qemu'/>": guest.split_ioapic,
         "an IOMMU with intremap and eim": driver.get("intremap") == "on"
         and "on" in (driver.get("eim"), driver.get("xtsup")),
     }
@@ -90,11 +87,10 @@ def vcpus_need_iommu(guest: Guest) -> Iterator[Fault]:
     domain, topology = guest.domain, sound_topology(guest)
     if not guest.x86 or not (lacks := " and ".join(_iommu_lacks(guest))):
         return
-    if domain.vcpus > _MOST_WITHOUT_IOMMU:
-        if not (domain.q35 and domain.iommu is None and (guest.target.libvirt or ()) >= _LIBVIRT_ADDS_IOMMU):
-            yield guest.fault(
-                domain.line("vcpu"), f"the guest has up to {domain.vcpus} vCPUs, and lacks {lacks}", _IOMMU_FIX
-            )
+    if domain.vcpus > MOST_WITHOUT_IOMMU:
+        yield guest.fault(
+            domain.line("vcpu"), f"the guest has up to {domain.vcpus} vCPUs, and lacks {lacks}", _IOMMU_FIX
+        )
     elif topology and (top := _top_apic_id(topology)) > _LAST_XAPIC_ID:
         message = f"padding takes the APIC ids of {domain.vcpus} vCPUs up to {top}, and the guest lacks {lacks}"
         yield guest.fault(topology.line, f"{message}, so some may stay offline", _IOMMU_FIX, "warning")
