@@ -117,6 +117,13 @@ def test_own_enlightenments_and_hpet_stay_until_more_are_asked_for(vmtune):
     assert vmtune("retune", "-", *XEON, "--add-hyperv", stdin=added.stdout).stdout == added.stdout
 
 
+def test_a_hard_limit_goes_if_devices_behind_an_iommu_would_exceed_it(vmtune):
+    limit, devices = "<memtune><hard_limit unit='G'>6</hard_limit></memtune>", GPU + GPU.replace("0xd8", "0xd9")
+    assert "<hard_limit" in vmtune("retune", save(domain_xml(limit, devices)), *XEON).stdout
+    save(domain_xml(limit, devices + "<iommu model='intel'/>"))
+    assert "hard_limit of 6 GiB is removed" in vmtune("retune", "db.xml", *XEON).stderr
+
+
 def test_size_changes_only_when_told(vmtune):
     Path("big.toml").write_text('vcpus = 16\nmemory = "32G"\n')
     kept = vmtune("retune", save(domain_xml()), *XEON, "--profile", "big.toml")

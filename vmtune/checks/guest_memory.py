@@ -53,7 +53,7 @@ def stretches(domain: Domain, host: Host) -> Iterator[Stretch]:
 def locked_kib(domain: Domain) -> int:
     """Behind a guest's IOMMU, each passed-through device has an address space of its own, and locks the RAM again."""
     if domain.iommu and domain.host_devices:
-        return domain.memory_kib * len({device.address.partition(".")[0] for device in domain.host_devices})
+        return domain.memory_kib * len(domain.host_devices)
     return domain.memory_kib if domain.backing.locked or domain.host_devices or domain.launch_security else 0
 
 

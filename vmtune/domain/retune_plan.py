@@ -16,8 +16,10 @@ _HARDWARE_FEATURES = ("apic", "pae", "gic")  # part of the machine that the gues
 
 
 def fit_plan(plan: Plan, domain: Domain, profile: Profile, host: Host, move_devices: bool, add_hyperv: bool) -> Plan:
-    memory = _fit_limits(_fit_memory_devices(plan.memory, plan.vcpus, domain), domain)
     machine = _fit_hyperv(_fit_machine(plan, domain, profile), domain, add_hyperv)
+    memory = _fit_limits(_fit_memory_devices(plan.memory, plan.vcpus, domain), domain)
+    if (domain.iommu or machine.iommu) and (memory.hard_limit_kib or 0) < memory.size_kib * len(domain.host_devices):
+        memory = replace(memory, hard_limit_kib=None)  # it caps locked memory, and each device locks the RAM anew
     return replace(
         plan,
         cpu=_fit_cpu(plan.cpu, domain, profile),

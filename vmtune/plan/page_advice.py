@@ -22,6 +22,11 @@ def mount_point(size_kib: int) -> str:
     return f"/dev/hugepages{size_argument(size_kib)}"
 
 
+def mount_commands(size_kib: int) -> list[str]:
+    folder, name = mount_point(size_kib), size_argument(size_kib)
+    return [f"mkdir -p {folder}", f"mountpoint -q {folder} || mount -t hugetlbfs -o pagesize={name} hugetlbfs {folder}"]
+
+
 def pool_sizes(host: Host, needs: Iterable[PageNeed], held: Iterable[PageNeed] = ()) -> list[PageNeed]:
     """How large each pool must be for the needs on top of what is in use. Other guests may be off, yet hold some."""
     promised = Counter[tuple[int | None, int]]()
@@ -101,8 +106,7 @@ def _mounting(host: Host, size: int) -> str | None:
     return "\n".join(
         [
             f"libvirt needs a hugetlbfs mount for {format_size(size)} pages, and the host {state}. Run as root:",
-            f"  mkdir -p {folder}",
-            f"  mountpoint -q {folder} || mount -t hugetlbfs -o pagesize={name} hugetlbfs {folder}",
+            *(f"  {command}" for command in mount_commands(size)),
             "Then restart libvirtd or virtqemud, which looks for mounts as it starts, unless qemu.conf lists them in "
             "hugetlbfs_mount. This line in /etc/fstab makes the mount last:",
             f"  hugetlbfs {folder} hugetlbfs pagesize={name},X-mount.mkdir 0 0",

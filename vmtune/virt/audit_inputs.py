@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vmtune.domain.reader import parse_domain
 from vmtune.domain.view import Domain
@@ -13,8 +14,9 @@ from vmtune.host.sources import read_host_and_tree
 from vmtune.plan.profile import Profile
 from vmtune.virt.connection import is_remote, is_uri
 from vmtune.virt.definitions import resident_domains
+from vmtune.virt.processes import qemu_processes
 from vmtune.virt.site import Site
-from vmtune.virt.sources import load_domains, load_host
+from vmtune.virt.sources import load_domains, load_host, names_a_file
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +29,22 @@ def audited_host(site: Site) -> tuple[Host, FileTree | None]:
     return read_host_and_tree(None if by_uri else site.host, site.arch)
 
 
+def _named_guests(site: Site, specs: Sequence[str]) -> list[Domain]:
+    """Each guest once. One that runs already holds its huge pages, even if its file is no live dump."""
+    here = site.host is None and not is_remote(site.uri)
+    running = {qemu.name for qemu in qemu_processes()} if here and specs else set()
+    guests: dict[tuple[str, str | None], Domain] = {}
+    for spec, domain in zip(specs, load_domains(specs, site.uri, live=True), strict=True):
+        domain.require_readable()
+        if domain.live and not names_a_file(spec):
+            log.info("%s is audited as it runs now. For its next start, give its virsh dumpxml --inactive.", spec)
+        guests[domain.name, domain.uuid or domain.source] = replace(domain, live=domain.live or domain.name in running)
+    return list(guests.values())
+
+
 def audited_guests(site: Site, host: Host, specs: Sequence[str], profile: Profile | None) -> list[Domain]:
     """The named guests and the profile's. With neither, those that run or autostart on the connection."""
-    domains = load_domains(specs, site.uri, live=True)
-    for domain in domains:
-        domain.require_readable()
+    domains = _named_guests(site, specs)
     if profile:
         layout = site.survey(host=host, beside=domains).plan(profile)
         domains += [parse_domain(render_domain(plan), plan.name) for plan in layout.guests]

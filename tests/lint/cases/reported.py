@@ -18,10 +18,12 @@ def limit(gib):
 
 
 CARDS = (card("0000:01:00.0", "0300", 1), card("0000:01:00.1", "0403", 1), card("0000:02:00.0", "0200", 2))
+CARDS += (card("0000:03:00.0", "0200", 3),)
 DESKTOP = server(sockets=1, devices=CARDS)
 DESKTOP_PINS = {"pins": pins(1, 9, 2, 10), "emulator": "<emulatorpin cpuset='0,8'/>"}
 GPU = hostdev(1) + hostdev(1).replace("function='0'", "function='1'")
-BEHIND_IOMMU = {"devices": GPU + hostdev(2) + "<iommu model='intel'><driver caching_mode='on'/></iommu>"}
+IOMMU = "<iommu model='intel'><driver caching_mode='on'/></iommu>"
+BEHIND_IOMMU = {"devices": hostdev(2) + hostdev(3) + IOMMU}
 NO_HPET = {"extra": HYPERVCLOCK.replace("<clock>", "<clock><timer name='hpet' present='no'/>")}
 NO_STIMER = {"features": hyperv(*BASICS)}
 UNRAID = "<metadata><vmtemplate xmlns='unraid' os='windows11'/></metadata>"
@@ -44,6 +46,15 @@ MISTAKES = [
         DESKTOP,
     ),
     Mistake("gpu-guest-unpinned", "16 CPUs in 2 L3s", "<vcpu", UNPINNED, DESKTOP_PINS, {"devices": GPU}, DESKTOP),
+    Mistake(
+        "iommu-group-behind-iommu",
+        "group 1",
+        "<hostdev",
+        {"devices": GPU + IOMMU},
+        {"devices": GPU},
+        DESKTOP_PINS,
+        DESKTOP,
+    ),
     Mistake("balloon-with-passthrough", "libvirt adds", "<devices", {"balloon": ""}, both={"devices": hostdev("0x3b")}),
     Mistake("memlock-limit", "8 GiB in all", "<hard_limit", limit(6), limit(10), BEHIND_IOMMU | DESKTOP_PINS, DESKTOP),
     Mistake("cpu-capped", "25%", "<quota", {"cputune": "<quota>25000</quota>"}, {"cputune": "<quota>-1</quota>"}),

@@ -10,7 +10,7 @@ from vmtune.common.units import format_size, size_argument
 from vmtune.host.model import PagePool
 from vmtune.plan.ledger import spare_kib
 from vmtune.plan.model import PageNeed
-from vmtune.plan.page_advice import boot_arguments, mount_point, pool_path
+from vmtune.plan.page_advice import boot_arguments, mount_commands, mount_point, pool_path
 from vmtune.plan.pages import free_pages
 from vmtune.virt.host_changes import Mount, PoolSize, Write
 
@@ -140,7 +140,7 @@ def hugetlbfs_missing(subject: Subject) -> Iterator[Fault]:
             yield Advice(
                 f"No hugetlbfs is mounted for {format_size(size)} pages.",
                 "Mount one, and then restart the libvirt daemon, which looks for mounts only as it starts:\n"
-                f"mkdir -p {folder} && mount -t hugetlbfs -o pagesize={word} hugetlbfs {folder}",
+                + "\n".join(mount_commands(size)),
                 changes=(Mount(folder, word),),
                 followed=mounted,
             )

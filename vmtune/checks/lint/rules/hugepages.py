@@ -8,9 +8,9 @@ from vmtune.checks.guest_memory import Pool, huge_page_kib
 from vmtune.checks.lint.guest import Guest, known
 from vmtune.checks.lint.wording import and_others, named, where
 from vmtune.common.text import some
-from vmtune.common.units import GIB, MIB, format_size, size_argument
+from vmtune.common.units import GIB, MIB, format_size
 from vmtune.host.model import PagePool
-from vmtune.plan.page_advice import mount_point, pool_path
+from vmtune.plan.page_advice import mount_commands, pool_path
 
 _X86_SIZES = (2 * MIB, GIB)
 
@@ -73,11 +73,7 @@ def _mounting(guest: Guest, size_kib: int) -> list[str]:
     mounted = guest.host.hugetlbfs_kib
     if mounted is None or size_kib in mounted or guest.domain.backing.source == "memfd":
         return []
-    return [
-        f"mkdir -p {mount_point(size_kib)}",
-        f"mount -t hugetlbfs -o pagesize={size_argument(size_kib)} hugetlbfs {mount_point(size_kib)}",
-        "systemctl try-restart libvirtd virtqemud",
-    ]
+    return [*mount_commands(size_kib), "systemctl try-restart libvirtd virtqemud"]
 
 
 @rule("page-size-unsupported", "error", "hugepages")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from vmtune.checks.finding import Fault, rule
 from vmtune.checks.lint.guest import Guest, known
 from vmtune.checks.lint.wording import RETUNE, named
+from vmtune.common.grouping import grouped
 from vmtune.common.text import plural, some
 from vmtune.domain.parts import HostDevice
 
@@ -116,3 +117,20 @@ def gpu_guest_unpinned(guest: Guest) -> Iterator[Fault]:
             + (f", including {named('efficiency CPU', slow)}" if slow else ""),
             "Pin each vCPU. `vmtune retune --profile desktop` works this out for the host.",
         )
+
+
+@rule("iommu-group-behind-iommu", "error", "devices")
+def iommu_group_behind_iommu(guest: Guest) -> Iterator[Fault]:
+    """A guest's IOMMU gives each PCIe function an address space, and QEMU refuses a host group that lies in several."""
+    domain = guest.domain
+    bridged = any(device.model == "pcie-to-pci-bridge" for device in domain.devices)  # one space for all behind it
+    if domain.iommu is None or len(domain.host_devices) < 2 or bridged:
+        return
+    groups = {device.address: device.iommu_group for device in known(guest.host.devices, "its PCI devices")}
+    for group, members in grouped(domain.host_devices, lambda device: groups.get(device.address)).items():
+        if group is not None and len(members) > 1:
+            yield guest.fault(
+                members[1].line,
+                f"{some([device.address for device in members])} share IOMMU group {group}, and the guest has an IOMMU",
+                "Remove the guest's <iommu>, or pass one of them through and only bind the rest to vfio-pci.",
+            )
