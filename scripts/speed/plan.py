@@ -7,6 +7,7 @@ Each case runs in a fresh process, and counts the least CPU time of three plans 
 Exits 1 if the first size takes 2 s or 200 MB, or if the second costs more than 15 times the first.
 """
 
+import gc
 import multiprocessing
 import resource
 import sys
@@ -24,6 +25,7 @@ MOST_SECONDS, MOST_MEGABYTES, MOST_GROWTH = 2, 200, 15
 
 def measure(name: str, scale: int) -> tuple[float, float]:
     profile = load_profile(name, {"count": GUESTS * scale, **CASES[name]})
+    gc.set_threshold(50_000)  # as the vmtune command does
     seconds = []
     for _ in range(3):
         host = build_host(Shape(sockets=SOCKETS * scale, nodes_per_socket=4, l3s_per_node=4, cores_per_l3=8))
