@@ -104,21 +104,22 @@ def limit(name: str) -> str:
 
 def schema(kind: type, title: str, **more_keys: dict[str, Any]) -> str:
     document = msgspec.json.schema(kind)
-    top = document["$defs"][kind.__name__]
-    top["properties"] |= more_keys | {"format": {"const": FORMAT}}
+    for name, keys in more_keys.items():
+        document["$defs"][name]["properties"] |= keys
+    document["$defs"][kind.__name__]["properties"]["format"] = {"const": FORMAT}
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title}
     return json.dumps(header | document, indent=2) + "\n"
 
 
 def generated() -> dict[str, str]:
-    extends = {"type": "string", "description": "The name or path of the profile that this one starts from."}
+    extends = {"extends": {"type": "string", "description": "The name or path of the profile to start from."}}
     order = {"type": "array", "items": {"type": "string"}, "description": "The sides' names, the reference first."}
     return {
         "docs/rules.md": rules_page(),
         "docs/formats.md": formats_page(),
         "vmtune/schemas/host.schema.json": schema(Host, "vmtune host snapshot"),
-        "vmtune/schemas/profile.schema.json": schema(Profile, "vmtune profile", extends=extends),
-        "vmtune/schemas/results.schema.json": schema(Results, "vmtune results", side_order=order),
+        "vmtune/schemas/profile.schema.json": schema(Profile, "vmtune profile", Profile=extends, Guest=extends),
+        "vmtune/schemas/results.schema.json": schema(Results, "vmtune results", Results={"side_order": order}),
     }
 
 
