@@ -60,6 +60,13 @@ def test_oversubscribed_guests_share_without_findings(vmtune):
     assert vmtune("lint", *Path("guests").iterdir(), "--host", "example:xeon-2s").stdout == "No findings\n"
 
 
+def test_a_shared_guest_whose_cells_float_over_one_core_each_is_clean(vmtune):
+    flags = ("--host", "example:trading")
+    xml = vmtune("gen", *flags, "--profile", "oversubscribed", "--count", 1, "--vcpus", 4, "--memory", "1G").stdout
+    assert len(parse_domain(xml).cells) == 2
+    assert vmtune("lint", "-", *flags, stdin=xml).stdout == "No findings\n"
+
+
 def found_on(vmtune, corpus, machine, xml):
     host = corpus / "hosts" / machine / "capabilities.xml"
     return {

@@ -94,12 +94,13 @@ class Guest:
                 groups[cpus].append(vcpu)
         return dict(groups)
 
-    @property
+    @cached_property
     def shares_a_pool(self) -> bool:
         """Without pins of single vCPUs, a weight or a balloon set up for overcommit says that it shares on purpose."""
         domain, balloon = self.domain, self.domain.balloon
-        overcommits = balloon and (balloon.free_page_reporting or balloon.autodeflate)
-        return not domain.vcpu_pins and bool(domain.shares or overcommits)
+        if balloon and (balloon.free_page_reporting or balloon.autodeflate):
+            return all(len(cpus) > 1 for cpus in domain.vcpu_pins.values())  # each cell may have a pool of its own
+        return bool(domain.shares) and not domain.vcpu_pins
 
     @cached_property
     def core_under(self) -> dict[int, Core]:
