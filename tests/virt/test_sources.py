@@ -87,6 +87,14 @@ def test_a_process_may_open_the_embedded_driver_any_number_of_times():
             assert connection.handle.getType() == "QEMU"
 
 
+def test_roots_embedded_driver_leaves_the_daemons_folder_open_to_other_users():
+    program = "from vmtune.virt.embedded import open_embedded\nwith open_embedded(): pass"
+    script = 'mount -t tmpfs tmpfs /run; umask 077; "$0" -c "$1"; stat -c %a /run/libvirt'
+    as_root = ["unshare", "-rm" if os.geteuid() else "-m", "sh", "-ec", script, sys.executable, program]
+    done = subprocess.run(as_root, capture_output=True, text=True)
+    assert done.stdout == "755\n", done.stderr
+
+
 def test_the_lab_refuses_a_driver_that_is_not_qemu():
     with pytest.raises(EnvironmentFailure, match="lab guests need QEMU"), open_lab(LabOptions(uri=TEST)):
         pass

@@ -26,6 +26,7 @@ _PREFIX = "vmtune-lab-"
 _SHORT_AND_PLAIN = re.compile(r"/[\w./-]{1,31}", re.ASCII)
 _CONFIGURATION = 'stdio_handler = "file"\nsecurity_driver = "none"\nhugetlbfs_mount = []\n'
 _AS_ROOT = 'user = "+0"\ngroup = "+0"\ndynamic_ownership = 0\nnamespaces = []\ncgroup_controllers = []\n'
+_DAEMONS_FOLDER = Path("/run/libvirt")
 _PROBES = "cache/qemu/capabilities"
 _UNCLAIMED_SECONDS = 60
 _NEARLY_FULL_BYTES = 2**20
@@ -50,6 +51,7 @@ def open_embedded() -> Iterator[Connection]:
 def _connection(root: Path) -> Connection:
     """One for the process. Each open registers the driver again, and libvirt's table of them holds about 20."""
     libvirt = libvirt_module()
+    _make_daemons_folder()
     try:
         return Connection(EMBEDDED_URI, libvirt.open(f"{EMBEDDED_URI}?root={root}"), embedded=True)
     except libvirt.libvirtError as error:
@@ -86,6 +88,13 @@ def clear_abandoned_roots() -> None:
                     watchdog.clear_away(root)
             finally:
                 os.close(folder)
+
+
+def _make_daemons_folder() -> None:
+    """As root, the driver would make it with mode 0700, and so shut other users out of any daemon started later."""
+    with suppress(OSError):  # it is there already, or is not this user's to make
+        _DAEMONS_FOLDER.mkdir()
+        _DAEMONS_FOLDER.chmod(0o755)
 
 
 def _remedy(reason: str) -> str:

@@ -12,6 +12,7 @@ from uuid import uuid4
 from vmtune.common.interrupts import uninterrupted
 from vmtune.common.text import excerpt, printable
 from vmtune.common.units import format_duration
+from vmtune.domain.view import Domain
 from vmtune.errors import RunFailure
 from vmtune.host.model import Host
 from vmtune.virt.adapt.conversion import NAME_PREFIX, bootable_xml
@@ -162,9 +163,8 @@ def paused_guest(
 ) -> Iterator[Guest]:
     """A transient domain under a fresh name and UUID, by which alone it is destroyed."""
     libvirt, uuid = libvirt_module(), uuid4()
-    xml = bootable_xml(
-        prepared.domain, f"{NAME_PREFIX}-{uuid.hex[:8]}", str(uuid), kernel, initramfs, _qemu_arguments(connection)
-    )
+    arguments = list(_qemu_arguments(connection, prepared.domain))
+    xml = bootable_xml(prepared.domain, f"{NAME_PREFIX}-{uuid.hex[:8]}", str(uuid), kernel, initramfs, arguments)
     flags = libvirt.VIR_DOMAIN_START_PAUSED | (0 if connection.embedded else libvirt.VIR_DOMAIN_START_AUTODESTROY)
     with ExitStack() as cleanup:
         cleanup.callback(_destroy, connection, str(uuid))  # first, as an interrupt can land just after the start
@@ -177,9 +177,13 @@ def paused_guest(
         yield guest
 
 
-def _qemu_arguments(connection: Connection) -> tuple[str, ...]:
-    """libvirt has QEMU wait for it when the guest ends, and the embedded driver dies with vmtune."""
-    return ("-action", "shutdown=poweroff") if connection.embedded and connection.qemu_version >= (6,) else ()
+def _qemu_arguments(connection: Connection, domain: Domain) -> Iterator[str]:
+    # libvirt has QEMU wait for it when the guest ends, and the embedded driver dies with vmtune.
+    if connection.embedded and connection.qemu_version >= (6,):
+        yield from ("-action", "shutdown=poweroff")
+    # Dies make 0x1f the last CPUID leaf, which also answers for absent ones. QEMU 10 aborts when the BIOS asks for one.
+    if domain.type == "qemu" and domain.topology and domain.topology.dies > 1:
+        yield from ("-global", "x86_64-cpu.level=0x20")
 
 
 @uninterrupted()
