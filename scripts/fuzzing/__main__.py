@@ -21,9 +21,9 @@ _ADDRESS_SPACE_BYTES = 3 * 2**30
 \b
 Examples:
   scripts/fuzz
-  scripts/fuzz --seconds 600 --seed 7 domain results
+  scripts/fuzz --seconds 600 --seed 7 domain-lint results
   scripts/fuzz --limits
-  scripts/fuzz --replay fuzz-failures/domain.1f2e3d4c"""
+  scripts/fuzz --replay fuzz-failures/results.1f2e3d4c"""
 )
 @click.argument("names", metavar="[TARGET]...", nargs=-1, type=click.Choice(list(TARGETS)))
 @click.option("--seconds", default=10.0, show_default=True, help="CPU time for each target.")
@@ -45,7 +45,8 @@ def main(
 ) -> None:
     """Feed damaged input to every parser. With VMTUNE_CORPUS set, real machines' files are damaged too.
 
-    An input fails if it crashes, takes too long, or makes the output malformed. The exit status is then 1.
+    An input fails if it crashes, takes too long, or makes the output malformed. The exit status is then 1,
+    as it is when a target accepts nothing at all.
     """
     if limits:
         sys.exit(_probe_limits(limits.strip()))
@@ -54,7 +55,7 @@ def main(
     click.echo(_row("target", "inputs", "accepted", "refused", "failed"))
     tallies = [_run(TARGETS[name], seed, seconds, count, save) for name in names or TARGETS]
     click.echo(_row("all", *map(sum, zip(*(tally.counts for tally in tallies), strict=True))))
-    sys.exit(any(tally.failed for tally in tallies))
+    sys.exit(any(tally.failed or not tally.accepted for tally in tallies))
 
 
 def _run(target: Target, seed: int, seconds: float, count: int | None, save: Path) -> Tally:

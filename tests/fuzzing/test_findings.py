@@ -90,8 +90,9 @@ def test_a_diff_has_the_lines_that_patch_sees(vmtune):
     assert "one\u2028line" in diff
 
 
-def test_a_metric_pattern_with_an_absurd_count(vmtune):
-    outcome = vmtune("bench", "--cmd", "true", "--metric", "rate:higher=([0-9]{" + "9" * 5000 + "})", status=2)
+@pytest.mark.parametrize("pattern", ["[0-9]{" + "9" * 5000 + "}", "[[:digit:]]+"], ids=["count", "class"])
+def test_a_metric_pattern_that_python_cannot_read(vmtune, pattern):
+    outcome = vmtune("bench", "--cmd", "true", "--metric", f"rate:higher=({pattern})", status=2)
     assert "is not a regular expression" in outcome.stderr
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -144,8 +145,9 @@ def _metric_pattern(text: str) -> MetricPattern:
     if not match or match["better"].lower() not in ("higher", "lower"):
         raise InputError(f"--metric {excerpt(text)} lacks a name, a direction or a pattern", _METRIC_HINT)
     try:
-        regex = re.compile(match["regex"], re.MULTILINE)
-    except (re.error, ValueError, OverflowError, RecursionError) as error:
+        with warnings.catch_warnings(action="error"):  # Python only warns of [[:digit:]], and reads it as other things
+            regex = re.compile(match["regex"], re.MULTILINE)
+    except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"--metric {match['name']} is not a regular expression: {error}", _METRIC_HINT) from None
     if regex.groups != 1:
         raise InputError(f"--metric {match['name']} needs one group in brackets around the number", _METRIC_HINT)

@@ -1,6 +1,7 @@
 """Results files, a bundle's output and the benchmark program's, through every report."""
 
 import json
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from fuzzing.mutations import mutate_json, mutate_lines
 from tests.support.hosts import make_host
 from tests.support.results import METRICS, make_results, make_series
 from tests.support.showcase import showcase
+from vmtune.errors import RunFailure
 from vmtune.measure.benchmarks.case import Case, Cpus, SideMap
 from vmtune.measure.benchmarks.output import parse_output
 from vmtune.measure.bundle_output import HEADER, BundledCase, Manifest
@@ -99,7 +101,9 @@ def _bundles() -> list[bytes]:
 
 
 def _read_output(data: bytes) -> None:
-    parse_output(_CASE, SideMap(), pick(data, (0, 0, 0, 1, -9)), data)
+    with suppress(RunFailure):
+        parse_output(_CASE, SideMap(), pick(data, (1, -9)), data)
+    parse_output(_CASE, SideMap(), 0, data)
 
 
 TARGETS = (
