@@ -1,11 +1,14 @@
 #include "pubsub/session.h"
 
 #include "ring/schedule.h"
+#include "runtime/caching.h"
+
+enum { MOST_CLAIMED_BYTES = 4096 };
 
 struct publisher {
     struct log_writer writer;
     struct publisher_result result;
-    bool blocking;
+    bool blocking, claims;
     enum wait_mode wait;
 };
 
@@ -48,6 +51,32 @@ static void send_flat_out(struct publisher *publisher, uint64_t deadline)
     while (clock_ticks() < deadline);
 }
 
+static inline uint64_t wait_until(const struct publisher *publisher, uint64_t due)
+{
+    uint64_t now;
+    while ((now = clock_ticks()) < due)
+        yield_if_asked(publisher->wait);
+    return now;
+}
+
+/* Takes the next slot back from the subscribers, and keeps asking for the line that they poll, so
+ * that a send seldom starts by fetching it. Nothing is written before the time. */
+static inline uint64_t claim_until(const struct publisher *publisher, uint64_t due)
+{
+    const struct log *log = &publisher->writer.log;
+    const char *slot = (const char *)log_run(log, publisher->writer.next, 1).words;
+    size_t bytes = log->format.header_only ? 1 : message_bytes(&log->format);
+    for (size_t offset = 0; offset < least(bytes, MOST_CLAIMED_BYTES); offset += MESSAGE_ALIGNMENT)
+        claim_line(slot + offset);
+    const void *polled = log->format.commit_in_record ? (const void *)slot : &log->control->head;
+    uint64_t now;
+    while ((now = clock_ticks()) < due) {
+        claim_line(polled);
+        yield_if_asked(publisher->wait);
+    }
+    return now;
+}
+
 /* The stamp is the scheduled time, so a send that is held up counts as latency. */
 static void send_paced(struct publisher *publisher, double rate, uint64_t deadline)
 {
@@ -55,8 +84,7 @@ static void send_paced(struct publisher *publisher, double rate, uint64_t deadli
     uint64_t now, number = 0;
     do {
         uint64_t due = schedule_time(&schedule, ++number);
-        while ((now = clock_ticks()) < due)
-            yield_if_asked(publisher->wait);
+        now = publisher->claims ? claim_until(publisher, due) : wait_until(publisher, due);
         send_messages(publisher, 1, due);
     } while (now < deadline);
 }
@@ -68,6 +96,7 @@ void publish(const struct crew_member *member, const void *context)
     struct session_shared *shared = session->shared;
     struct publisher publisher = {.writer = log_open_writer(&session->log),
                                   .blocking = session->blocking,
+                                  .claims = session->claims,
                                   .wait = session->wait};
     barrier_wait(&shared->ready, session->log.readers + 1, WAIT_YIELD);
     for (int reader = 0; session->rate > 0 && reader < session->log.readers; reader++)

@@ -35,6 +35,7 @@ static struct session open_session(struct args *args, const struct cpu_list *cpu
         .work = args_number(args, "work", 0, 0, MOST_WORK),
         .slow = args_number(args, "slow", 0, 0, MOST_WORK),
         .blocking = !args_choice(args, "send", "blocking|non-blocking"),
+        .claims = args_choice(args, "claim", "no|yes"),
         .wait = args_wait(args),
     };
     struct message_format format = read_format(args, session.rate > 0);
@@ -44,6 +45,8 @@ static struct session open_session(struct args *args, const struct cpu_list *cpu
     int subscribers = cpus->count - 1;
     if (subscribers > MAX_READERS)
         refuse("a log takes at most %d subscribers, not %d", MAX_READERS, subscribers);
+    if (session.claims && session.rate == 0)
+        refuse("claim=yes is for paced sends; give a rate");
     if (slots < FEWEST_SLOTS)
         refuse("log must hold at least %d messages", FEWEST_SLOTS);
 

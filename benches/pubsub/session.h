@@ -40,6 +40,7 @@ struct session {
     uint64_t work;   /* Idle turns per message, in every subscriber. */
     uint64_t slow;   /* Further turns, in the last one. */
     bool blocking;
+    bool claims; /* The publisher asks for the next lines while it waits to send. */
     enum wait_mode wait;
 };
 

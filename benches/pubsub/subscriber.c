@@ -1,8 +1,10 @@
 #include "pubsub/session.h"
 
-#include "ring/schedule.h"
+#include "runtime/clock.h"
 
 #include <string.h>
+
+enum { POLLS_BEFORE_IDLE = 256 };
 
 static inline void record_latency(struct subscriber_result *result, uint64_t due, uint64_t now)
 {
@@ -12,12 +14,23 @@ static inline void record_latency(struct subscriber_result *result, uint64_t due
         result->negative++;
 }
 
+/* Looks at nothing but the next message for a while. The pause leaves its line to the publisher
+ * for long enough to finish writing, which saves more than it costs. */
+static inline struct message_run poll_for_message(struct log_reader *reader, enum wait_mode wait)
+{
+    int polls = wait == WAIT_SPIN ? POLLS_BEFORE_IDLE : 1;
+    struct message_run run;
+    while ((run = log_peek(reader, 1)).count == 0 && polls-- > 0)
+        wait_once(wait);
+    return run;
+}
+
 /* A message has arrived once all of it has been checked. */
 static void receive_timed(struct log_reader *reader, const struct session *session, uint64_t work,
                           struct subscriber_result *result)
 {
     for (;;) {
-        struct message_run run = log_peek(reader, 1);
+        struct message_run run = poll_for_message(reader, session->wait);
         if (run.count > 0) {
             log_check(reader, &run, work);
             uint64_t now = clock_ticks_ordered();
@@ -26,8 +39,6 @@ static void receive_timed(struct log_reader *reader, const struct session *sessi
             log_consume(reader, 1);
         } else if (log_idle(reader)) {
             return;
-        } else {
-            yield_if_asked(session->wait);
         }
     }
 }

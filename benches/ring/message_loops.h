@@ -5,21 +5,9 @@
 #include <string.h>
 
 #include "ring/message.h"
+#include "runtime/caching.h"
 
 #define INLINE static inline __attribute__((always_inline))
-
-#if defined(__aarch64__)
-#define STORE_PAST_CACHES(at, value)                                                               \
-    __asm__("stnp %d1, %d2, %0" : "=Q"(*(at)) : "w"((value)[0]), "w"((value)[1]))
-#define FENCE_STORES() __asm__ volatile("dmb ishst" ::: "memory")
-#else
-#if VECTOR_BYTES == 16
-#define STORE_PAST_CACHES(at, value) __asm__("movntdq %1, %0" : "=m"(*(at)) : "x"(value))
-#else
-#define STORE_PAST_CACHES(at, value) __asm__("vmovntdq %1, %0" : "=m"(*(at)) : "v"(value))
-#endif
-#define FENCE_STORES() __asm__ volatile("sfence" ::: "memory")
-#endif
 
 typedef uint64_t vector __attribute__((vector_size(VECTOR_BYTES), may_alias));
 
@@ -65,19 +53,16 @@ INLINE void fill_lines(uint64_t *at, size_t words, vector next, bool prefetch)
     }
 }
 
-/* The bits that differ from what fill_lines writes, leaving out the first vector's `excused`. */
-INLINE vector compare_lines(const uint64_t *at, size_t words, vector next, vector excused,
-                            bool prefetch)
+/* The bits that differ from what fill_lines writes. */
+INLINE vector compare_lines(const uint64_t *at, size_t words, vector next, bool prefetch)
 {
     vector wrong = {0};
     for (const uint64_t *end = at + words; at < end; at += LINE_WORDS) {
         if (prefetch)
             __builtin_prefetch(at + PREFETCH_WORDS, 0);
 #pragma GCC unroll 4
-        for (size_t word = 0; word < LINE_WORDS; word += LANES, next += LANES * WORD_STEP) {
-            wrong |= (*(const vector *)(at + word) ^ next) & ~excused;
-            excused = (vector){0};
-        }
+        for (size_t word = 0; word < LINE_WORDS; word += LANES, next += LANES * WORD_STEP)
+            wrong |= *(const vector *)(at + word) ^ next;
     }
     return wrong;
 }
@@ -133,7 +118,7 @@ INLINE void write_past_caches(size_t words, struct message_run run)
         for (size_t word = 0; word < words; word += LANES, next += LANES * WORD_STEP)
             STORE_PAST_CACHES((vector *)(run.words + word), next);
     }
-    FENCE_STORES(); /* A release store alone does not wait for these. */
+    FENCE_STORES();
 }
 
 static void write_run(const struct message_format *shared_format, const struct message_run *run,
@@ -156,10 +141,24 @@ INLINE bool check_plain(size_t words, struct message_run run, uint64_t work)
 {
     vector next = first_words() + run.sequence, wrong = {0};
     for (; run.count > 0; run.count--, run.words += words, next += 1) {
-        wrong |= compare_lines(run.words, words, next, (vector){0}, true);
+        wrong |= compare_lines(run.words, words, next, true);
         idle(work);
     }
     return is_zero(wrong);
+}
+
+/* All but the header. For one line, words give their answer sooner than a vector does. */
+INLINE bool check_body(const uint64_t *message, size_t words, uint64_t key)
+{
+    uint64_t wrong = 0;
+#pragma GCC unroll 8
+    for (size_t word = HEADER_WORDS; word < LINE_WORDS; word++)
+        wrong |= message[word] ^ (key + word * WORD_STEP);
+    if (words == LINE_WORDS)
+        return wrong == 0;
+    vector next = first_words() + (key + LINE_WORDS * WORD_STEP);
+    return wrong == 0 &&
+           is_zero(compare_lines(message + LINE_WORDS, words - LINE_WORDS, next, false));
 }
 
 INLINE bool check_one(const struct message_format *format, const uint64_t *message,
@@ -168,10 +167,7 @@ INLINE bool check_one(const struct message_format *format, const uint64_t *messa
     uint64_t stamp = message_stamp(message);
     if (message[0] != sequence || (stamp != 0 && !format->stamped))
         return false;
-    return format->header_only ||
-           is_zero(compare_lines(message, format->words,
-                                 first_words() + message_key(sequence, stamp),
-                                 (vector){UINT64_MAX, UINT64_MAX}, false));
+    return format->header_only || check_body(message, format->words, message_key(sequence, stamp));
 }
 
 static bool check_run(const struct message_format *format, const struct message_run *run,

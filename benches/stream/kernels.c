@@ -1,5 +1,6 @@
 #include "kernels.h"
 
+#include "runtime/caching.h"
 #include "runtime/report.h"
 
 #include <string.h>
@@ -30,10 +31,10 @@
 
 #define PLAIN_STORE(address, value) (*(address) = (value))
 
-#define KERNEL_SET(isa, bytes, is_usable, stream_store)                                            \
+#define KERNEL_SET(isa, bytes, is_usable)                                                          \
     typedef double isa##_vector __attribute__((vector_size(bytes), may_alias));                    \
     KERNELS(isa, isa, PLAIN_STORE, (void)0)                                                        \
-    KERNELS(isa##_nt, isa, stream_store, STORE_FENCE())                                            \
+    KERNELS(isa##_nt, isa, STORE_PAST_CACHES, FENCE_STORES())                                      \
     static bool isa##_usable(void)                                                                 \
     {                                                                                              \
         return is_usable;                                                                          \
@@ -48,26 +49,19 @@
 #if defined(__x86_64__)
 
 #define VECTOR_REGISTER "+v"
-#define STORE_FENCE() __builtin_ia32_sfence()
-#define AVX_STREAM(address, value) __asm__("vmovntpd %1, %0" : "=m"(*(address)) : "v"(value))
-#define SSE_STREAM(address, value) __asm__("movntpd %1, %0" : "=m"(*(address)) : "x"(value))
 #define avx512_target __attribute__((target("avx512f")))
 #define avx2_target __attribute__((target("avx2")))
 #define sse2_target
-KERNEL_SET(avx512, 64, __builtin_cpu_supports("avx512f"), AVX_STREAM)
-KERNEL_SET(avx2, 32, __builtin_cpu_supports("avx2"), AVX_STREAM)
-KERNEL_SET(sse2, 16, true, SSE_STREAM)
+KERNEL_SET(avx512, 64, __builtin_cpu_supports("avx512f"))
+KERNEL_SET(avx2, 32, __builtin_cpu_supports("avx2"))
+KERNEL_SET(sse2, 16, true)
 static const struct kernel_set *const widest_first[] = {&avx512, &avx2, &sse2};
 
 #elif defined(__aarch64__)
 
-/* The only non-temporal store is of a pair of registers: here, the two halves of a vector. */
 #define VECTOR_REGISTER "+w"
-#define STORE_FENCE() __asm__ volatile("dsb ishst" ::: "memory")
-#define NEON_STREAM(address, value)                                                                \
-    __asm__("stnp %d1, %d2, %0" : "=Q"(*(address)) : "w"((value)[0]), "w"((value)[1]))
 #define neon_target
-KERNEL_SET(neon, 16, true, NEON_STREAM)
+KERNEL_SET(neon, 16, true)
 static const struct kernel_set *const widest_first[] = {&neon};
 
 #else

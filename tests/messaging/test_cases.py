@@ -111,6 +111,7 @@ def test_short_runs_take_small_classes():
         ("pubsub:size=1M,log=2M", "a log of 2097152 bytes holds fewer than 4 messages"),
         ("pubsub:payload=header-only,buffer=copy", "leaves nothing for buffer=copy to copy"),
         ("pubsub:stores=nt,rate=1M", "stores=nt cannot go with rate=1000000"),
+        ("pubsub:claim=yes", "claim=yes is for the wait between paced sends"),
         ("pubsub:size=24", "size cannot be"),
     ],
 )

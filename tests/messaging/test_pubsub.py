@@ -5,7 +5,7 @@ import pytest
 from tests.messaging.runs import pubsub, spelled
 
 COMMITS = ["head", "record"]
-SENDS = [{}, {"rate": 100_000}, {"buffer": "copy"}, {"payload": "header-only"}]
+SENDS = [{}, {"rate": 100_000}, {"buffer": "copy"}, {"payload": "header-only"}, {"rate": 100_000, "claim": "yes"}]
 VECTORS = ["baseline", "avx2"] if platform.machine() == "x86_64" else ["baseline"]
 
 
@@ -92,7 +92,7 @@ def test_a_new_number_on_the_body_from_the_lap_before_does_not_pass(faulty, rate
 @pytest.mark.parametrize("vectors", ["widest", *VECTORS])
 def test_one_wrong_bit_in_any_word_is_caught(faulty, vectors, rate):
     environment = {"FAULT": "corrupted", "VECTORS": vectors}
-    for size, offset in [(64, 63), (1500, 1499), *((128, 8 * word + word % 8) for word in range(16))]:
+    for size, offset in [(64, 16), (64, 63), (1500, 1499), *((128, 8 * word + word % 8) for word in range(16))]:
         run = faulty(*pubsub(size=size, rate=rate), env=environment | {"FAULT_AT": str(offset)}, status=1)
         assert run.error == "subscriber 1: message 10 is corrupted", offset
 
@@ -109,6 +109,7 @@ def test_narrower_vectors_write_what_they_check(faulty, vectors, send):
         ({"size": 24}, "size must be"),
         ({"size": 1500, "log": 4096}, "log must hold at least 4 messages"),
         ({"stores": "nt", "commit": "record"}, "stores=nt is for whole messages"),
+        ({"claim": "yes"}, "claim=yes is for paced sends"),
         ({"subscribers": 65}, "a log takes at most 64 subscribers, not 65"),
         ({"payload": "header-only", "buffer": "copy"}, "leaves nothing for buffer=copy to copy"),
     ],

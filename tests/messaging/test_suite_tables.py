@@ -31,6 +31,12 @@ def test_a_suite_measures_every_row_of_its_tables(suite):
     assert [params for params in wanted if params not in measured] == []
 
 
+def test_smx_shows_beside_each_latency_whether_the_pace_was_kept():
+    timed = [table.metrics for table in parse_specs(["smx"]).tables if "p50" in table.metrics]
+    assert timed
+    assert all("rate" in metrics for metrics in timed)
+
+
 def test_a_table_shows_each_side_and_says_what_was_skipped(vmtune, golden, tmp_path):
     (table,) = parse_specs(["um"]).tables
     cases = [params for _, params in table.cases()]

@@ -13,6 +13,7 @@ from vmtune.measure.benchmarks.ring import WAIT, message_size, nearest_cpus, slo
 FEWEST_SLOTS = 4
 MOST_WORK = 1_000_000
 PROCESS_KIB = 512
+WORDS = ("send", "buffer", "payload", "commit", "stores", "claim", "wait", "pages")
 
 
 def resolve(request: Request, machine: Machine) -> Iterator[Case]:
@@ -26,7 +27,7 @@ def resolve(request: Request, machine: Machine) -> Iterator[Case]:
         "warmup": request.number("warmup", slots),
     }
     arguments: dict[str, Argument] = {"cpus": Cpus(cpus), **numbers}
-    arguments |= {key: request.word(key) for key in ("send", "buffer", "payload", "commit", "stores", "wait", "pages")}
+    arguments |= {key: request.word(key) for key in WORDS}
     if arguments["commit"] == "auto":
         arguments["commit"] = "record" if rate else "head"
     log_kib = -(-numbers["log"] // 1024)
@@ -45,11 +46,13 @@ def _check_combination(request: Request) -> None:
     chosen = {f"{key}={value}" for key, value in request.values.items()}
     if {"payload=header-only", "buffer=copy"} <= chosen:
         raise InputError("pubsub: payload=header-only leaves nothing for buffer=copy to copy", "Drop one of the two.")
+    if {"claim=yes", "rate=max"} <= chosen:
+        raise InputError("pubsub: claim=yes is for the wait between paced sends", "Give a rate, such as rate=1M.")
     clashes = chosen & {"payload=header-only", "buffer=copy", "commit=record", f"rate={request.number('rate')}"}
     if "stores=nt" in chosen and clashes:
         raise InputError(
             f"pubsub: stores=nt cannot go with {min(clashes)}",
-            "It is for whole messages, built in place and sent flat out behind a separate head.",
+            "Drop one of the two: it is for whole messages, built in place and sent flat out behind a separate head.",
         )
 
 
@@ -122,6 +125,12 @@ BENCHMARK = Benchmark(
             "normal",
             "Ordinary or non-temporal stores, which may be faster between L3s.",
             words=("normal", "nt"),
+        ),
+        Parameter(
+            "claim",
+            "no",
+            "Between paced sends, keep asking for the cache line that subscribers poll; may be faster between L3s.",
+            words=("no", "yes"),
         ),
         Count(
             "warmup", "auto", "Messages before the clock starts; auto is one lap.", least=0, most=10**9, words=("auto",)
