@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import PROJECT, run_as_process
+from tests.support.results import MISPLACED, make_results
 from vmtune import api
 
 
@@ -30,6 +31,17 @@ def test_plan_goes_around_other_guests():
     assert not set(first.pinning.vcpus) & set(second.pinning.vcpus)
 
 
+def test_a_comparison_carries_its_sides_labels_and_why_it_has_no_verdict():
+    guest = {"execution": "emulated", "findings": (MISPLACED,)}
+    row = api.comparisons(make_results({"host": 1, "guest": 0.5}, sides={"guest": guest}))[0]
+    assert (row.marks, row.verdict, row.unit, row.better) == (("emulated", "misplaced"), None, "MB/s", "higher")
+    assert "emulation" in row.no_verdict
+
+
+def laptop_layout():
+    return api.plan(api.read_host("example:laptop"), api.load_profile())
+
+
 @pytest.mark.parametrize(
     ("call", "error", "says"),
     [
@@ -37,6 +49,17 @@ def test_plan_goes_around_other_guests():
         (lambda: api.load_profile(vcpu=4), api.InputError, "vcpus"),
         (lambda: api.plan(api.read_host("example:laptop"), api.load_profile(vcpus=500)), api.DoesNotFit, "500"),
         (lambda: api.compare(accel="kwm"), api.InputError, "Did you mean kvm"),
+        (lambda: api.compare(profile="low-latency"), api.InputError, "profile cannot be of type str"),
+        (lambda: api.compare(rounds="3"), api.InputError, "rounds cannot be of type str"),
+        (lambda: api.compare(bench=[1]), api.InputError, "bench cannot be of type int"),
+        (lambda: api.compare([api.load_profile()]), api.InputError, "a side cannot be of type Profile"),
+        (lambda: api.plan("example:laptop", api.load_profile()), api.InputError, "host cannot be of type str"),
+        (lambda: api.render(laptop_layout()), api.InputError, "guest cannot be of type Layout"),
+        (lambda: api.lint(laptop_layout(), api.read_host()), api.InputError, "a domain cannot be of type Layout"),
+        (lambda: api.lint(Path("absent.xml"), api.read_host()), api.InputError, "cannot read absent.xml"),
+        (lambda: api.load_results(None), api.InputError, "path cannot be of type NoneType"),
+        (lambda: api.comparisons("results.json"), api.InputError, "results cannot be of type str"),
+        (lambda: api.comparisons(make_results({"host": 1}), tolerance=5), api.InputError, "tolerance cannot be 5"),
         (lambda: api.lint(["a-name"], api.read_host()), api.EnvironmentFailure, "a-name"),
     ],
 )

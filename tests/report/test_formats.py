@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lxml import etree, html
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from tests.support.commands import VMTUNE, run_as_process
-from tests.support.results import METRICS, make_results, make_series, skewed, write_results
+from tests.support.results import METRICS, MISPLACED, make_results, make_series, skewed, write_results
 from tests.support.showcase import SLOW_CPUS, guest_record, showcase
-from vmtune.checks.finding import Finding
 from vmtune.measure.results import Skip
 from vmtune.measure.storage import save_results
 from vmtune.report.assessment import Assessment
@@ -107,12 +107,23 @@ def test_results_with_only_the_required_fields_render(vmtune, output_format):
 
 @pytest.mark.parametrize("output_format", FORMATS)
 def test_every_format_labels_a_side_that_is_not_what_its_name_says(vmtune, output_format):
-    fault = Finding(id="pin", severity="error", category="placement", message="vCPU 0 is on CPU 7", why="", fix="")
-    side = {"execution": "emulated", "departures": ("small pages",), "findings": (fault,)}
+    side = {"execution": "emulated", "departures": ("small pages",), "findings": (MISPLACED,)}
     write_results("r.json", MIXED, sides={"guest": side}, simulated=True)
     text = vmtune("report", "r.json", "--format", output_format).stdout
     assert "simulated, emulated, misplaced, departs from its profile" in " ".join(text.split())
     assert all(one["verdict"] is None for one in vmtune("report", "r.json", "--format=json").json["comparisons"])
+
+
+def test_inconclusive_rows_come_with_their_remedy(vmtune):
+    text = vmtune("report", write_results("r.json", {"host": 1, "guest": 1}, noise=0.1)).stdout
+    assert "More --rounds, or a quieter host" in " ".join(text.split())
+
+
+def test_a_ladders_footnotes_tell_its_sides_labels_apart(vmtune):
+    sides = {"no-pin": {"departures": ("small pages",)}, "guest": {"findings": (MISPLACED,)}}
+    text = vmtune("report", write_results("r.json", {"host": 1, "untuned": 1, "no-pin": 1, "guest": 1}, sides=sides))
+    assert "\n* no-pin (departs from its profile)\n* guest (misplaced)\n" in text.stdout
+    assert [text.stdout.count(f"  {side}* ") for side in ("untuned", "no-pin", "guest")] == [0, 5, 5]
 
 
 def test_sides_with_different_parameters_are_not_compared(vmtune):
@@ -132,11 +143,19 @@ def test_slow_cpus_are_pointed_out_and_long_families_are_thinned(vmtune):
     assert max(map(len, text.splitlines())) <= 80
 
 
-def test_noise_alone_makes_no_cpu_slow(vmtune):
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_noise_alone_makes_no_cpu_slow(vmtune, rounds):
     rng = random.Random(1)
-    per_cpu = [make_series("host", skewed(rng, 1e5, 0.3, 3), "io", "iops", labels={"cpu": cpu}) for cpu in range(16)]
-    write_results("r.json", {"host": 1}, metrics=[], extra=per_cpu)
+    rates = [make_series("host", skewed(rng, 1e5, 0.3, rounds), "io", "iops", labels={"cpu": cpu}) for cpu in range(16)]
+    write_results("r.json", {"host": 1}, metrics=[], extra=rates)
     assert vmtune("report", "r.json", "--format", "json").json["slow_cpus"] == []
+
+
+def test_the_emulator_makes_no_cpu_slow(vmtune):
+    results = showcase({"host": 1, "guest": 1})
+    results.sides["guest"] = replace(results.sides["guest"], execution="emulated")
+    save_results(results, "r.json")
+    assert [one["side"] for one in vmtune("report", "r.json", "--format", "json").json["slow_cpus"]] == ["host"]
 
 
 def test_remaining_differences_are_brief_on_a_terminal_and_whole_in_markdown(vmtune):
@@ -145,10 +164,8 @@ def test_remaining_differences_are_brief_on_a_terminal_and_whole_in_markdown(vmt
         return {"settings": {"kernel": kernel, "thp": "always", "cmdline": f"quiet {argument}", **mitigations}}
 
     write_results("r.json", MIXED, sides={"host": side("6.8", "nosmt", "on"), "guest": side("6.1", "", "off")})
-    brief = (
-        "  kernel: 6.8 (host); 6.1 (guest)\n  cmdline: nosmt (host); nothing more (guest)\n  2 vulnerability settings"
-    )
-    assert brief in vmtune("report", "r.json").stdout
+    brief = "kernel (6.8 vs 6.1), cmdline (nosmt vs nothing more) and 2 vulnerability settings: see --format markdown"
+    assert brief in " ".join(vmtune("report", "r.json").stdout.split())
     assert "| vulnerability.mds | on | off |" in vmtune("report", "r.json", "--format", "markdown").stdout
 
 

@@ -3,10 +3,12 @@ import re
 import pytest
 from lxml import etree
 
-from tests.support.results import METRICS, write_results
+from tests.experiment.helpers import SHARED, TINY
+from tests.support.results import METRICS, MISPLACED, write_results
 
 EQUAL = {"host": 1, "guest": 1}
 SLOW_TRIAD = {"host": 1, "guest": {"triad": 0.85}}
+TWO_HOSTS = ("host", "host", "--bench", TINY, "--rounds", "2", *SHARED)
 
 
 def test_a_supported_regression_exits_1_and_is_named(vmtune, golden):
@@ -62,6 +64,23 @@ def test_a_case_that_the_guest_never_ran_is_not_a_pass(vmtune):
     assert "guest did not run this case" in outcome.stderr
 
 
+def test_the_line_in_a_jobs_log_carries_the_labels(vmtune):
+    write_results("r.json", EQUAL, sides={"guest": {"findings": (MISPLACED,)}})
+    log = vmtune("report", "r.json", "--max-overhead", "5%", "-o", "summary.md").stderr
+    assert "each within its limit. It rests on guest (misplaced)." in log
+
+
+def test_a_misspelt_metric_ends_a_run_after_one_round_which_resume_keeps(vmtune):
+    refused = vmtune("compare", *TWO_HOSTS, "--max-overhead", "traid=5%", "-o", "r.json", status=2).stderr
+    assert "Saved 1 of 2 rounds" in refused
+    assert "stream.triad" in refused
+    assert "The gate" in vmtune("compare", "--resume", "r.json", "--max-overhead", "triad=100%").stdout
+
+
+def test_samples_saved_under_a_reports_name_are_pointed_out(vmtune):
+    assert "-o saves the samples, as JSON" in vmtune("compare", *TWO_HOSTS, "-o", "report.html").stderr
+
+
 def test_ablated_sides_are_exempt(vmtune):
     write_results("r.json", {**EQUAL, "no-pin": 0.5}, sides={"no-pin": {"ablated": "guest"}})
     vmtune("report", "r.json", "--max-overhead", "5%")
@@ -97,6 +116,7 @@ def test_a_baseline_compares_ratios_and_not_figures(vmtune):
         ({"sides": {"host": {"cpu_model": "Other"}}}, "the baseline ran on Other, this run on Example CPU 9000"),
         ({"sides": {"guest": {"execution": "nested-kvm"}}}, "guest ran as nested-kvm in the baseline, as kvm now"),
         ({"metrics": METRICS[2:]}, "it lacks this case with these parameters"),
+        ({"sides": {"guest": {"findings": (MISPLACED,)}}}, "guest was misplaced in the baseline"),
         ({"simulated": True}, "only one of the baseline and this run is simulated"),
     ],
 )

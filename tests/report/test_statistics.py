@@ -88,6 +88,11 @@ def test_losing_a_tenth_of_the_speed_in_one_metric_of_twenty_is_caught(metric):
     assert sum([check.series.metric for check in checks] == [metric] for checks in failed) >= 0.95 * RUNS
 
 
+def test_a_tenth_more_time_in_one_metric_of_twenty_is_caught_with_12_rounds():
+    slower = runs({"m2": 1 / 1.1}, 0.02, rounds=12)
+    assert sum(apply_gate(FIVE_PERCENT, results).fails for results in slower) >= 0.95 * RUNS
+
+
 def test_the_rounds_advised_mostly_settle_the_question():
     rng = random.Random(1)
     exact = [math.exp(0.05 * step) for step in (-1, 1) * 5]

@@ -2,6 +2,7 @@
 
 import random
 
+from vmtune.checks.finding import Finding
 from vmtune.measure.results import Results, Series, Side
 from vmtune.measure.storage import save_results
 
@@ -12,6 +13,7 @@ METRICS = [
     ("pubsub", {"size": 64}, "p99", "ns", "lower", 96),
     ("pubsub", {"size": 64}, "max", "ns", "lower", 21000),
 ]
+MISPLACED = Finding(id="pin", severity="error", category="placement", message="vCPU 0 is on CPU 7", why="", fix="")
 
 
 def skewed(rng, value, noise, rounds):

@@ -97,7 +97,7 @@ def test_memory_grows_with_the_work_in_one_cell_and_with_the_payload():
 def test_huge_pages_are_used_only_on_the_nodes_that_have_them_free():
     guest = adapt(USERS, free=FreePages(lambda node, _size: 9 if node == 0 else 1))
     assert [bool(region.page) for region in guest.domain.regions] == [True, False]
-    assert "no huge pages for cell 1: it needs 2 of 1 GiB, and node 1 has 1 free" in departures(guest)
+    assert "no huge pages for cell 1: it needs 2 pages of 1 GiB, and node 1 has 1 free" in departures(guest)
     assert_libvirt_accepts(guest)
 
 

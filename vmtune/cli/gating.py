@@ -13,7 +13,7 @@ from vmtune.cli.options import combine, format_option
 from vmtune.cli.output import emit, say, terminal_width, wants_colour
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
-from vmtune.measure.gate import Gate, Limit, apply_gate, emulation_refusal, refuse_emulated
+from vmtune.measure.gate import Gate, Limit, apply_gate, emulation_refusal, refuse_emulated, require_gateable
 from vmtune.measure.results import Results
 from vmtune.measure.storage import load_results
 from vmtune.measure.verdicts import DEFAULT_TOLERANCE
@@ -40,13 +40,18 @@ class Reporting:
         if self.gate and emulated:
             raise emulation_refusal("the guests would be emulated")
 
+    def check_round(self, results: Results) -> None:
+        """A misspelt metric ends the run after one round, not after all."""
+        if self.gate:
+            require_gateable(self.gate, results)
+
     def finish(self, results: Results, output: str | None = None) -> None:
         """Print the report, or write it to `output`, and exit with status 1 if the gate fails."""
         outcome = apply_gate(self.gate, results) if self.gate else None
         report = render(Assessment(results, self.tolerance, outcome), self.output_format, *page_style(output))
         emit(report, output)
         if outcome and (output or self.output_format != "terminal"):
-            say(None, gate_sentence(outcome))
+            say(None, gate_sentence(outcome, results))
         if outcome and outcome.fails:
             raise click.exceptions.Exit(1)
 
@@ -92,7 +97,8 @@ _options = combine(
         "--max-overhead",
         metavar="[METRIC=]N%",
         multiple=True,
-        help="Exit 1 if a side is surely more than N% behind the first. Repeatable.",
+        help="Exit 1 if a side is surely more than N% behind the first. METRIC is like triad, pubsub or pubsub.p99. "
+        "Repeatable.",
     ),
     click.option(
         "--baseline",

@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,6 +24,7 @@ from vmtune.measure.storage import load_results, results_json
 _ALLOWED_WITH_RESUME = frozenset(
     {"output", "output_format", "tolerance", "max_overhead", "baseline", "on_inconclusive"} | {"share_cores", "debug"}
 )
+_REPORT_SUFFIXES = (".html", ".md", ".csv", ".xml")
 
 saving_options = combine(
     click.option(
@@ -85,8 +87,15 @@ def _given(context: click.Context) -> set[str]:
 def run_and_report(measure: Callable[[Observer], Results], output: str | None, reporting: Reporting) -> None:
     """However `measure` ends, its finished rounds are in a file or, failing that, printed."""
     checkpoint = Checkpoint(output)
+    if output and Path(output).suffix.lower() in _REPORT_SUFFIXES:
+        say("warning", f"-o saves the samples, as JSON. For a report, redirect --format's output: > {output}")
+
+    def after_round(results: Results) -> None:
+        checkpoint.save(results)
+        reporting.check_round(results)
+
     try:
-        with progress_observer(checkpoint.save) as observer:
+        with progress_observer(after_round) as observer:
             results = measure(observer)
         if output:
             checkpoint.save(results, final=True)

@@ -78,6 +78,18 @@ def other_cpus_warnings(entrants: Sequence[Entrant]) -> Iterator[str]:
             )
 
 
+def huge_page_warnings(entrants: Sequence[Entrant], remote: bool) -> Iterator[str]:
+    """The report labels such guests too, but by then the time is spent."""
+
+    def lacks_pages(entrant: Entrant) -> bool:
+        changes = (change for each in entrant.prepared for change in each.changes)
+        return any(change.departure and change.setting == "hugepages" for change in changes)
+
+    if names := [entrant.name for entrant in entrants if lacks_pages(entrant)]:
+        fix = "Reserve some there: vmtune audit says how" if remote else "As root, --prepare-host reserves them"
+        yield f"too few huge pages are free, so these go without: {', '.join(names)}. {fix}."
+
+
 def _planned_cases(entrant: Entrant) -> set[str]:
     sums = {case_text(step.tasks[0].case.bench, step.total) for step in entrant.schedule.steps if step.total}
     return sums | {case_text(case.bench, case.params) for case in entrant.schedule.cases()}

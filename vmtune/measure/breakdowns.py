@@ -82,7 +82,8 @@ def together_against_alone(results: Results, tolerance: float) -> list[Compariso
 
 def slow_cpus(results: Results) -> list[SlowCpus]:
     """CPUs whose read rate falls short of the median CPU's by more than noise explains."""
-    rates = (series for series in results.results if series.metric == "iops" and "cpu" in series.labels)
+    real = (series for series in results.results if results.sides[series.side].execution != "emulated")
+    rates = (series for series in real if series.metric == "iops" and "cpu" in series.labels)
     by_case = grouped(rates, lambda series: (series.side, family(series), pairs({**series.labels, "cpu": ""})))
     found = []
     for per_cpu in by_case.values():
@@ -94,8 +95,8 @@ def slow_cpus(results: Results) -> list[SlowCpus]:
 
 
 def _is_slow(ratio: Ratio | None, among: int) -> bool:
-    """A single round is taken at its word."""
+    """A single round shows nothing of the noise, so it makes no CPU slow."""
     if ratio is None or ratio.value >= 1 - SLOW_CPU_SHORTFALL:
         return False
     widened = ratio.interval(among)
-    return widened is None or widened.high < 1
+    return widened is not None and widened.high < 1

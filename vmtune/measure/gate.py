@@ -110,10 +110,8 @@ def refuse_emulated(results: Results, origin: str) -> None:
 
 def apply_gate(gate: Gate, results: Results) -> GateOutcome:
     """Hold every side but the first to the gate. Sides that `--ablate` added are exempt."""
-    refuse_emulated(results, "these results")
-    sides = [name for name in measured_sides(results)[1:] if not results.sides[name].ablated]
-    metrics = [one for one in results.of_side(reference_side(results)) if is_judgeable(one)]
-    _refuse_idle_gate(gate, sides, metrics)
+    require_gateable(gate, results)
+    sides, metrics = _gated_sides(results), _gated_metrics(results)
     compared = {(one.series.side, one.series.key): one for one in compare_results(results)}
     earlier = _Baseline(gate.baseline, results) if gate.baseline else None
     questions = []
@@ -129,14 +127,27 @@ def apply_gate(gate: Gate, results: Results) -> GateOutcome:
                 change = earlier.change(side, series, evidence)
                 questions.append(_Question("baseline", side, series, gate.tolerance, change))
     if not questions:
-        raise InputError("the gate has nothing to check: none of its metrics gets a verdict")
+        raise InputError(
+            "the gate has nothing to check: none of its metrics gets a verdict",
+            "Limit a metric that has one: vmtune report without the gate says why the others have none.",
+        )
     among = sum(isinstance(question.evidence, Ratio) for question in questions)
     return GateOutcome(tuple(_answer(one, among) for one in questions), gate.fail_inconclusive)
 
 
-def _refuse_idle_gate(gate: Gate, sides: Sequence[str], metrics: Sequence[Series]) -> None:
-    """A gate that checks nothing would pass for ever."""
-    if not sides:
+def _gated_sides(results: Results) -> list[str]:
+    return [name for name in measured_sides(results)[1:] if not results.sides[name].ablated]
+
+
+def _gated_metrics(results: Results) -> list[Series]:
+    return [one for one in results.of_side(reference_side(results)) if is_judgeable(one)]
+
+
+def require_gateable(gate: Gate, results: Results) -> None:
+    """A gate that checks nothing would pass for ever. One round is enough to tell."""
+    refuse_emulated(results, "these results")
+    metrics = _gated_metrics(results)
+    if not _gated_sides(results):
         raise InputError(
             "a gate needs two sides, but these results hold one",
             "Gate the results of `vmtune compare host vs guest`.",
@@ -186,6 +197,8 @@ class _Baseline:
     def _mismatch(self, side: str) -> str:
         if side not in self._earlier.sides:
             return f"the baseline has no side named {side}"
+        if self._earlier.sides[side].misplaced:
+            return f"{side} was misplaced in the baseline, which would hide a loss"
         if self._earlier.simulated != self._current.simulated:
             return "only one of the baseline and this run is simulated"
         names = (reference_side(self._earlier), reference_side(self._current)), (side, side)

@@ -17,6 +17,7 @@ from vmtune.measure.admission import (
     check_host_settings,
     check_unoccupied,
     check_work,
+    huge_page_warnings,
     other_cpus_warnings,
 )
 from vmtune.measure.conditions import LoadWatch
@@ -98,6 +99,7 @@ class Testbed:
                 host, facts, entrants = self._line_up(live, lab, station)
             else:
                 check_host_settings(entrants, facts)
+                self._warn_of_missing_pages(entrants, lab)
             results = self._blank_results(entrants, host, facts, rounds, tuple(command))
             order = [side.name for side in sides if side in saved or side.name in results.sides]
             running = [entrant for entrant in entrants if not entrant.same_as]
@@ -126,6 +128,11 @@ class Testbed:
         if not self.setup.share_cores:
             neighbours = self.lab.pinned_guests() if lab or self._access.remote else pinned_guests(None, host.usable)
             check_unoccupied(host, entrants, neighbours)
+
+    def _warn_of_missing_pages(self, entrants: Sequence[Entrant], lab: Lab | None) -> None:
+        if lab and not lab.info.emulated:  # an emulated guest would gain nothing from the fix
+            for warning in huge_page_warnings(entrants, self._access.remote):
+                log.warning("%s", warning)
 
     def _prepare_host(self, entrants: Sequence[Entrant], stack: ExitStack) -> SettingsApplier:
         """For all the sides at once, so that none runs on a host that is better set up than another's."""

@@ -34,8 +34,10 @@ def answer(assessment: Assessment) -> str:
     speed = overall_speed(judged)
     if speed is None or len(judged) == 1:
         return f"Against {reference}, {assessment.label(side)} {_tally(judged, assessment.tolerance)}."
+    bounds = speed.interval()
+    spread = f" ({percent(bounds.low)} to {percent(bounds.high)})" if bounds else ""
     return (
-        f"{assessment.label(side)} runs at {percent(speed.value)} of the speed of {reference} overall, "
+        f"{assessment.label(side)} runs at {percent(speed.value)}{spread} of the speed of {reference} overall, "
         f"and {_tally(judged, assessment.tolerance)}."
     )
 
@@ -75,11 +77,7 @@ def _provenance(results: Results) -> Iterator[Notice]:
     if results.simulated:
         yield SIMULATED
     if emulated := [name for name, side in results.sides.items() if side.execution == "emulated"]:
-        yield Notice(
-            "Emulated",
-            f"{listed(emulated)} ran in QEMU's emulator, without KVM. Such figures measure the emulator, "
-            "say nothing about tuning and get no verdict.",
-        )
+        yield Notice("Emulated", f"{listed(emulated)} ran without KVM. Such figures measure QEMU's emulator.")
     if 0 < results.rounds_done < results.rounds_planned:
         yield Notice(
             "Unfinished",

@@ -8,19 +8,16 @@ from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Bullets, Column, Section, plain_table, row
 from vmtune.report.wording import listed, value_text
 
-MAX_BRIEF_LENGTH = 140
+MAX_BRIEF_LENGTH = 100
 MAX_SIDE_COLUMNS = 3
 
 BySide = dict[str, str]
 
 
-def differences_section(assessment: Assessment, brief: bool = False) -> Section:
-    """When `brief`, long values and families of settings such as the mitigations are only named."""
+def differences_section(assessment: Assessment) -> Section:
     found = _differences(assessment)
     block: Block
-    if brief:
-        block = Bullets(tuple(_brief_items(found)))
-    elif len(assessment.sides) > MAX_SIDE_COLUMNS:
+    if len(assessment.sides) > MAX_SIDE_COLUMNS:
         block = Bullets(tuple(f"{key}: {_holders(values)}" for key, values in found.items()))
     else:
         rows = [row(key, *(values.get(side, "") for side in assessment.sides)) for key, values in found.items()]
@@ -28,12 +25,19 @@ def differences_section(assessment: Assessment, brief: bool = False) -> Section:
     return Section("Differences between the sides", (block,) if found else ())
 
 
-def _brief_items(found: Mapping[str, BySide]) -> Iterator[str]:
-    lengthy = [key for key, values in found.items() if "." in key or len(_holders(values)) > MAX_BRIEF_LENGTH]
-    yield from (f"{key}: {_holders(values)}" for key, values in found.items() if key not in lengthy)
+def differences_in_brief(assessment: Assessment) -> Iterator[str]:
+    """One sentence, if any. Long values and families of settings such as the mitigations are only named."""
+    pair = len(assessment.sides) == 2
+    found = {
+        key: " vs ".join(values.values()) if pair else _holders(values)
+        for key, values in _differences(assessment).items()
+    }
+    lengthy = [key for key, values in found.items() if "." in key or len(values) > MAX_BRIEF_LENGTH]
     kinds = grouped(lengthy, lambda key: key.partition(".")[0])
-    if names := [f"{len(keys)} {kind} settings" if len(keys) > 1 else keys[0] for kind, keys in kinds.items()]:
-        yield f"{listed(names)}: see --format markdown or html"
+    items = [f"{key} ({values})" for key, values in found.items() if key not in lengthy]
+    items += [f"{len(keys)} {kind} settings" if len(keys) > 1 else keys[0] for kind, keys in kinds.items()]
+    if items:
+        yield f"They differ in {listed(items, most=len(items))}{': see --format markdown' if lengthy else ''}."
 
 
 def _holders(values: BySide) -> str:

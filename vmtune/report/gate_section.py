@@ -2,19 +2,27 @@
 
 from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
+from vmtune.measure.comparison import reference_side
 from vmtune.measure.gate import Check, GateOutcome, Status
+from vmtune.measure.results import Results
 from vmtune.measure.statistics import MAX_ROUNDS_ADVISED
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Section, Tone, row, table
-from vmtune.report.wording import full_name, limit_text, percent, sentence
+from vmtune.report.wording import full_name, limit_text, listed, percent, sentence, side_label, side_marks
 
 MAX_ROWS = 20
 _TONES: dict[Status, Tone] = {Status.PASSED: "good", Status.INCONCLUSIVE: "warning", Status.FAILED: "bad"}
 _RULES = {"max-overhead": "overhead", "baseline": "loss since the baseline"}
 
 
-def gate_sentence(outcome: GateOutcome) -> str:
-    """Passed, failed or inconclusive, and what would settle it."""
+def gate_sentence(outcome: GateOutcome, results: Results) -> str:
+    """Passed, failed or inconclusive, and what would settle it. A job's log may show no more, so it has the labels."""
+    sides = dict.fromkeys([reference_side(results), *(check.side for check in outcome.checks)])
+    labelled = [side_label(results, side) for side in sides if side_marks(results, side)]
+    return _status_sentence(outcome) + (f" It rests on {listed(labelled)}." if labelled else "")
+
+
+def _status_sentence(outcome: GateOutcome) -> str:
     total = plural(len(outcome.checks), "check")
     if outcome.status is Status.PASSED:
         return f"The gate passed: {total}, each within its limit."
@@ -62,7 +70,8 @@ def gate_section(assessment: Assessment) -> Section:
     blocks: list[Block] = [table([Column("metric"), *numbers, Column("check")], groups)] if groups else []
     if len(unsettled) > MAX_ROWS:
         blocks.append(Paragraph(f"JSON and JUnit hold the other {len(unsettled) - MAX_ROWS:,}.", "muted"))
-    return Section("Gate", (Paragraph(gate_sentence(outcome), _TONES[outcome.status]), *blocks))
+    summary = Paragraph(gate_sentence(outcome, assessment.results), _TONES[outcome.status])
+    return Section("Gate", (summary, *blocks))
 
 
 def _check_row(check: Check) -> tuple[Cell, ...]:

@@ -1,7 +1,7 @@
 """The main table: each metric's figure on every side, with ratio, interval and verdict."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from vmtune.common.grouping import grouped
@@ -18,10 +18,12 @@ from vmtune.report.wording import (
     figure,
     interval_text,
     limit_text,
+    listed,
     metric_name,
     percent,
     ratio_text,
     sentence,
+    side_marks,
     split_labels,
     verdict_cell,
     with_unit,
@@ -72,14 +74,24 @@ def _thin(lines: list[Line]) -> list[Line]:
     return [*(line for line in lines if not line.first.labels), ranked[0], ranked[len(ranked) // 2], ranked[-1]]
 
 
-def metric_blocks(assessment: Assessment) -> tuple[Block, ...]:
-    """The table in the layout that suits the number of sides, and its footnotes."""
+def metric_blocks(assessment: Assessment, brief: bool = False) -> tuple[Block, ...]:
+    """The table in the layout that suits the number of sides, and its footnotes.
+
+    When `brief`, a side's labels stand right under the table, and a star in their place keeps the columns narrow.
+    """
     lines, left_out = shown_lines(assessment)
     if not lines:
         return ()
     layout = {1: _one_side, 2: _two_sides}.get(len(assessment.sides), _many_sides)
+    marks = {side: ", ".join(side_marks(assessment.results, side)) for side in assessment.sides}
+    starred = [side for side in marks if brief and marks[side]]
+    names = {side: f"{side}*" if side in starred else assessment.label(side) for side in marks}
+    footnotes = (
+        Paragraph(f"* {listed(sides, most=len(sides))} ({shared})", "warning")
+        for shared, sides in grouped(starred, marks.__getitem__).items()
+    )
     notes = " ".join(_notes(assessment, left_out))
-    return (layout(assessment, lines), *([Paragraph(notes, "muted")] if notes else []))
+    return (layout(assessment, names, lines), *footnotes, *([Paragraph(notes, "muted")] if notes else []))
 
 
 def ratio_cells(comparison: Comparison | None, tolerance: float) -> tuple[Cell, ...]:
@@ -111,7 +123,7 @@ def _by_case(lines: list[Line], cells: Callable[[Line], tuple[Cell, ...]]) -> li
     return [RowGroup(title, tuple(map(cells, members))) for title, members in cases.items()]
 
 
-def _one_side(assessment: Assessment, lines: list[Line]) -> Table:
+def _one_side(assessment: Assessment, names: Mapping[str, str], lines: list[Line]) -> Table:
     def cells(line: Line) -> tuple[Cell, ...]:
         samples, scatter = line.first.samples, variation(line.first.samples)
         if len(samples) == 1:
@@ -119,24 +131,24 @@ def _one_side(assessment: Assessment, lines: list[Line]) -> Table:
         spread = (figure(min(samples)), figure(max(samples)), "" if scatter is None else percent(scatter))
         return row(_name(line), figure_cell(line.first), *(Cell(text, "muted") for text in spread))
 
-    titles = (assessment.label(assessment.reference), "lowest", "highest", "scatter")
+    titles = (names[assessment.reference], "lowest", "highest", "scatter")
     columns = [Column("metric"), *(Column(title, numeric=True) for title in titles)]
     return table(columns, _by_case(lines, cells))
 
 
-def _two_sides(assessment: Assessment, lines: list[Line]) -> Table:
+def _two_sides(assessment: Assessment, names: Mapping[str, str], lines: list[Line]) -> Table:
     def cells(line: Line) -> tuple[Cell, ...]:
         figures = (figure_cell(line.series.get(side)) for side in assessment.sides)
         return row(_name(line), *figures, *ratio_cells(line.comparisons.get(assessment.sides[1]), assessment.tolerance))
 
-    sides = [Column(assessment.label(side), numeric=True) for side in assessment.sides]
+    sides = [Column(names[side], numeric=True) for side in assessment.sides]
     return table([Column("metric"), *sides, *RATIO_COLUMNS], _by_case(lines, cells))
 
 
-def _many_sides(assessment: Assessment, lines: list[Line]) -> Table:
+def _many_sides(assessment: Assessment, names: Mapping[str, str], lines: list[Line]) -> Table:
     def cells(line: Line, side: str) -> tuple[Cell, ...]:
         series = line.series.get(side)
-        name = assessment.label(side) + (f", sum of {series.summed}" if series and series.summed else "")
+        name = names[side] + (f", sum of {series.summed}" if series and series.summed else "")
         return row(name, figure_cell(series), *ratio_cells(line.comparisons.get(side), assessment.tolerance))
 
     groups = [
@@ -158,6 +170,8 @@ def _notes(assessment: Assessment, left_out: int) -> Iterator[str]:
     if judged > 1:
         tolerance = limit_text(assessment.tolerance)
         yield f"Verdicts hold the interval, widened for {judged} metrics, against a tolerance of {tolerance}."
+    if any(one.verdict is Verdict.INCONCLUSIVE for one in comparisons):
+        yield "More --rounds, or a quieter host, may settle inconclusive rows."
     if judged and (reasons := dict.fromkeys(one.no_verdict for one in comparisons if one.no_verdict)):
         yield sentence(f"Some rows get none: {'; '.join(reasons)}")
     if left_out:

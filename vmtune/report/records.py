@@ -9,7 +9,7 @@ from vmtune.common.text import printable
 from vmtune.measure.breakdowns import rank_ablations, slow_cpus, together_against_alone
 from vmtune.measure.comparison import Comparison
 from vmtune.measure.gate import Check, GateOutcome
-from vmtune.measure.results import Series
+from vmtune.measure.results import Results, Series
 from vmtune.measure.statistics import Interval, Ratio, typical
 from vmtune.measure.storage import stored_results
 from vmtune.report.answer import answer
@@ -38,13 +38,13 @@ def results_json(assessment: Assessment) -> str:
     record = {
         **stored_results(results),
         "answer": answer(assessment),
-        "marks": {name: side_marks(results, name) for name in results.sides},
+        "marks": marks_record(results),
         "tolerance": tolerance,
         "comparisons": [_comparison(one) for one in assessment.comparisons],
         "together": [_comparison(one) for one in together_against_alone(results, tolerance)],
         "ablations": ablations,
         "slow_cpus": slow,
-        "gate": _gate(assessment.gate) if assessment.gate else None,
+        "gate": _gate(assessment.gate, results) if assessment.gate else None,
     }
     return json_text(record)
 
@@ -52,6 +52,10 @@ def results_json(assessment: Assessment) -> str:
 def json_text(record: Mapping[str, object]) -> str:
     """Keys keep their order, since the first side is the reference."""
     return to_json(record, sort=False)
+
+
+def marks_record(results: Results) -> Record:
+    return {name: side_marks(results, name) for name in results.sides}
 
 
 def ratio_record(ratio: Ratio | None) -> Record:
@@ -79,9 +83,9 @@ def _comparison(comparison: Comparison) -> Record:
     }
 
 
-def _gate(outcome: GateOutcome) -> Record:
-    checks = [_check(check) for check in outcome.checks]
-    return {"status": outcome.status, "fails": outcome.fails, "message": gate_sentence(outcome), "checks": checks}
+def _gate(outcome: GateOutcome, results: Results) -> Record:
+    message, checks = gate_sentence(outcome, results), [_check(check) for check in outcome.checks]
+    return {"status": outcome.status, "fails": outcome.fails, "message": message, "checks": checks}
 
 
 def _check(check: Check) -> Record:

@@ -18,6 +18,7 @@ from vmtune.report.markdown import render_markdown
 from vmtune.report.metric_tables import metric_blocks, shown_lines
 from vmtune.report.records import results_csv, results_json
 from vmtune.report.setup_sections import (
+    brief_sides_section,
     omissions_section,
     repeat_section,
     sides_section,
@@ -56,9 +57,9 @@ def _document(assessment: Assessment, sections: tuple[Section, ...]) -> Document
     return Document(f"vmtune: {title}", ", ".join(filter(None, facts)), answer(assessment), notices(results), sections)
 
 
-def _figures(assessment: Assessment) -> tuple[Section, ...]:
+def _figures(assessment: Assessment, brief: bool = False) -> tuple[Section, ...]:
     return (
-        Section("Results", metric_blocks(assessment)),
+        Section("Results", metric_blocks(assessment, brief)),
         *suite_tables(assessment.results),
         several_guests_section(assessment),
         slow_cpus_section(assessment),
@@ -69,13 +70,14 @@ def _summaries(assessment: Assessment) -> tuple[Section, ...]:
     return gate_section(assessment), overall_section(assessment), ablation_section(assessment)
 
 
-def _setup(assessment: Assessment, brief: bool = False) -> tuple[Section, ...]:
-    return sides_section(assessment), differences_section(assessment, brief), omissions_section(assessment)
+def _setup(assessment: Assessment) -> tuple[Section, ...]:
+    return sides_section(assessment), differences_section(assessment), omissions_section(assessment)
 
 
 def _terminal_sections(assessment: Assessment) -> tuple[Section, ...]:
     """A terminal is read from the bottom, so the summaries come last."""
-    return filled(*_setup(assessment, brief=True), *_figures(assessment), *reversed(_summaries(assessment)))
+    setup = brief_sides_section(assessment), omissions_section(assessment)
+    return filled(*setup, *_figures(assessment, brief=True), *reversed(_summaries(assessment)))
 
 
 def _markdown_sections(assessment: Assessment) -> tuple[Section, ...]:

@@ -14,18 +14,28 @@ from vmtune.measure.breakdowns import is_one_of_several
 from vmtune.measure.comparison import principal_side
 from vmtune.measure.results import Series, Side, pairs
 from vmtune.report.assessment import Assessment
+from vmtune.report.differences import differences_in_brief
 from vmtune.report.document import Block, Bullets, Code, Column, Paragraph, Section, plain_table, row
 from vmtune.report.wording import EXECUTIONS, assignments, case_name, listed
 
 MAX_LINES_ALIKE = 4
+_SIDES_TITLE = "What ran where"
 
 
 def sides_section(assessment: Assessment) -> Section:
-    items = tuple(f"{assessment.label(name)}: {_describe(side)}" for name, side in assessment.results.sides.items())
-    return Section("What ran where", (Bullets(items),))
+    sides = assessment.results.sides
+    items = tuple(f"{assessment.label(name)}: {_describe(side, side.description)}" for name, side in sides.items())
+    return Section(_SIDES_TITLE, (Bullets(items),))
 
 
-def _describe(side: Side) -> str:
+def brief_sides_section(assessment: Assessment) -> Section:
+    """For a terminal, where the labels stand right above. Only a choice of guests needs their descriptions."""
+    sides = assessment.results.sides
+    items = [f"{name}: {_describe(side, side.description if len(sides) > 2 else '')}" for name, side in sides.items()]
+    return Section(_SIDES_TITLE, (Bullets((*items, *differences_in_brief(assessment))),))
+
+
+def _describe(side: Side, description: str) -> str:
     if side.same_as:
         return f"the same as {side.same_as} on this host, so not run twice"
     parts = [EXECUTIONS[side.execution]]
@@ -37,7 +47,7 @@ def _describe(side: Side) -> str:
         parts += [f"{count}{plural(vcpus, 'vCPU')} and {format_size(memory_kib)}"] if vcpus else []
     parts += [f"on {'CPU' if len(side.cpus) == 1 else 'CPUs'} {format_ids(side.cpus)}"] if side.cpus else []
     parts += [f"read from {side.source}"] if side.source else []
-    return ". ".join(filter(None, [", ".join(parts), side.description]))
+    return ". ".join(filter(None, [", ".join(parts), description]))
 
 
 def omissions_section(assessment: Assessment) -> Section:

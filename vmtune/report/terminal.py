@@ -2,13 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from rich.cells import cell_len
 from rich.style import Style
 
 from vmtune.common.text import printable
-from vmtune.report.document import Block, Bullets, Cell, Code, Document, Paragraph, Table
+from vmtune.report.document import Block, Bullets, Cell, Code, Document, Paragraph, Section, Table
 
 _STYLES = {"good": "green", "bad": "bold red", "warning": "yellow", "muted": "dim", "heading": "bold"}
 _GAP = "  "
@@ -18,13 +18,9 @@ _NARROWEST_TEXT = 8
 def render_terminal(document: Document, width: int, colour: bool) -> str:
     """The answer comes last, where it is still on the screen when a long run ends."""
     page = _Page(width, colour)
-    parts = [
-        page.prose(f"{notice.label.upper()}: {notice.text}", "warning", hanging="  ") for notice in document.notices
-    ]
-    for section in document.sections:
-        blocks = ["\n".join(page.block(block)) for block in section.blocks]
-        parts.append("\n".join([page.prose(section.title, "heading"), "\n\n".join(filter(None, blocks))]))
-    return "\n\n".join([*parts, page.prose(document.answer, "heading")]) + "\n"
+    notices = (page.prose(f"{one.label.upper()}: {one.text}", "warning", hanging="  ") for one in document.notices)
+    parts = ["\n".join(notices), *map(page.section, document.sections), page.prose(document.answer, "heading")]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 class _Page:
@@ -35,7 +31,13 @@ class _Page:
         lines = _wrap(text, self._width - len(hanging))
         return "\n".join((hanging if index else indent) + self._paint(line, tone) for index, line in enumerate(lines))
 
-    def block(self, block: Block) -> Iterator[str]:
+    def section(self, section: Section) -> str:
+        """Paragraphs that follow each other, such as a table's footnotes, stay together."""
+        runs = groupby(section.blocks, lambda block: isinstance(block, Paragraph) or id(block))
+        texts = ("\n".join(line for block in run for line in self._block(block)) for _, run in runs)
+        return "\n".join([self.prose(section.title, "heading"), "\n\n".join(filter(None, texts))])
+
+    def _block(self, block: Block) -> Iterator[str]:
         match block:
             case Paragraph(text, tone):
                 yield self.prose(text, tone)

@@ -10,13 +10,14 @@ from vmtune.common.text import plural
 from vmtune.common.units import format_duration
 from vmtune.measure.comparison import reference_side
 from vmtune.measure.results import Results, pairs
+from vmtune.measure.storage import stored_results
 from vmtune.measure.tuning.search import START, Outcome, Trial
 from vmtune.measure.tuning.space import candidate_name, changed
 from vmtune.plan.profile import Profile
 from vmtune.plan.saving import profile_toml
 from vmtune.report.answer import notices
 from vmtune.report.document import Cell, Code, Column, Document, Notice, Paragraph, Section, filled, plain_table, row
-from vmtune.report.records import Record, json_text, ratio_record
+from vmtune.report.records import Record, json_text, marks_record, ratio_record
 from vmtune.report.rendering import render_document
 from vmtune.report.wording import (
     EXECUTIONS,
@@ -66,8 +67,10 @@ def tuning_answer(tuning: Tuning) -> str:
     if winner is None:
         tolerance = limit_text(tuning.tolerance)
         return f"Nothing beat the starting profile beyond the noise and the tolerance of {tolerance}, so it is kept."
+    marks = ", ".join(side_marks(tuning.results, reference_side(tuning.results)))
+    start = f"the starting profile ({marks})" if marks else "the starting profile"
     return (
-        f"{candidate_name(winner.candidate)} is {percent(winner.estimate - 1)} faster than the starting profile, "
+        f"{candidate_name(winner.candidate)} is {percent(winner.estimate - 1)} faster than {start}, "
         f"confirmed on {plural(len(winner.speeds), 'fresh round')}."
     )
 
@@ -125,8 +128,9 @@ def _record(tuning: Tuning) -> Record:
 
     outcome = tuning.outcome
     return {
-        **msgspec.to_builtins(tuning.results),
+        **stored_results(tuning.results),
         "answer": tuning_answer(tuning),
+        "marks": marks_record(tuning.results),
         "changes": dict(outcome.winner.candidate) if outcome.winner else {},
         "profile": profile_toml(tuning.profile),
         "screened": [trial_record(trial) for trial in outcome.screened],

@@ -17,7 +17,7 @@ from vmtune.measure.comparison import (
     speed_by_round,
     why_not_these_sides,
 )
-from vmtune.measure.results import Results, Series
+from vmtune.measure.results import Results, Series, Side
 from vmtune.measure.sides import ProfileSide
 from vmtune.measure.testbed import Testbed
 from vmtune.measure.tuning.search import START, Candidate
@@ -130,7 +130,8 @@ class GuestBench:
         sides = dict(self.results.sides)
         for name, side in new.sides.items():
             if not side.same_as:
-                sides[stored(name)] = side if confirming else replace(side, no_verdict=SCREENING)
+                latest = side if confirming else replace(side, no_verdict=SCREENING)
+                sides[stored(name)] = _with_faults_of(sides.get(stored(name), latest), latest)
         series = {(one.side, one.key): one for one in self.results.results}
         for one in new.results:
             earlier = series.get((stored(one.side), one.key))
@@ -145,6 +146,13 @@ class GuestBench:
             specs=new.specs,
         )
         self._on_round(self.results)
+
+
+def _with_faults_of(earlier: Side, latest: Side) -> Side:
+    """A fault in any round stays on the side, since that round's samples do."""
+    findings = {(one.id, _gist(one.message)): one for one in (*earlier.findings, *latest.findings)}
+    departures = {_gist(text): text for text in (*earlier.departures, *latest.departures)}
+    return replace(latest, findings=tuple(findings.values()), departures=tuple(departures.values()))
 
 
 def _gist(message: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from vmtune.common.idsets import format_ids
+from vmtune.common.text import plural
 from vmtune.common.units import GIB, MIB, format_size
 from vmtune.domain.parts import Region
 from vmtune.virt.adapt.cpus import refuse_unless_emulated
@@ -78,10 +79,8 @@ def _promise_pages(draft: Draft, region: Region, size_kib: int, pages: int) -> b
         draft.lab.free_pages.promise(nodes, size_kib, pages)
         return True
     where = f"node {format_ids(bound)}" if bound else "the host"
-    draft.depart(
-        "hugepages",
-        f"no huge pages for {_name(region)}: it needs {pages} of {format_size(size_kib)}, and {where} has {free} free",
-    )
+    needed = f"{plural(pages, 'page')} of {format_size(size_kib)}"
+    draft.depart("hugepages", f"no huge pages for {_name(region)}: it needs {needed}, and {where} has {free} free")
     return False
 
 

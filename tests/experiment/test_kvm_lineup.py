@@ -1,0 +1,54 @@
+"""The guests that the default suite would boot under KVM on a large two-node host."""
+
+from types import SimpleNamespace
+
+from vmtune.common.units import GIB
+from vmtune.host.sources import read_host
+from vmtune.measure.admission import huge_page_warnings
+from vmtune.measure.lineup import Lineup
+from vmtune.measure.setup import Setup
+from vmtune.measure.sides import read_sides
+from vmtune.measure.specs import parse_specs
+from vmtune.plan.loading import load_profile
+from vmtune.plan.target import Target
+from vmtune.virt.adapt.conversion import lab_domain
+from vmtune.virt.adapt.draft import Circumstances, FreePages
+
+HOST = read_host("example:epyc-2s")
+
+
+def ladder(free_pages):
+    """The lab adapts domains as the real one does, and cannot boot them."""
+
+    def prepare_all(wanted):
+        pages = FreePages(lambda node, size: free_pages)
+        where = Circumstances(
+            host=HOST,
+            free_pages=pages,
+            emulated=False,
+            embedded=True,
+            inherited_args=(),
+            payload_kib=0,
+            security_models=frozenset(),
+        )
+        return [lab_domain(domain, request, where) for domain, request in wanted]
+
+    lab = SimpleNamespace(info=SimpleNamespace(emulated=False), target=Target, prepare_all=prepare_all)
+    lab.prepare = lambda *wanted: prepare_all([wanted])[0]
+    sides = read_sides(["host", "untuned", "no-topology", "no-pin", "guest"], load_profile("one-large-vm"))
+    return Lineup(Setup(), HOST, parse_specs(()).requests, lab).entrants(sides)
+
+
+def test_every_rung_does_the_hosts_work_in_a_guest_with_all_its_cpus_and_little_memory():
+    host, *rungs = ladder(free_pages=100)
+    work = max(case.memory_kib for case in host.schedule.cases())
+    for rung in rungs:
+        (guest,) = rung.prepared
+        assert (rung.schedule.steps, rung.same_as, guest.domain.vcpus) == (host.schedule.steps, "", len(host.cpus))
+        assert work < guest.domain.memory_kib < work + 4 * GIB
+    assert not list(huge_page_warnings(rungs, remote=False))
+
+
+def test_missing_huge_pages_are_announced_before_the_run_with_their_fix():
+    (warning,) = huge_page_warnings(ladder(free_pages=0), remote=False)
+    assert "go without: no-topology, no-pin, guest. As root, --prepare-host reserves them" in warning

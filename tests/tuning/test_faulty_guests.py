@@ -1,0 +1,69 @@
+"""A search over guests that are not what their profile says, on a testbed that stands in for KVM hardware."""
+
+import random
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.hosts import make_host
+from tests.support.results import METRICS, MISPLACED, make_results
+from vmtune.measure.tuning.guest_bench import GuestBench
+from vmtune.measure.tuning.search import Search
+from vmtune.plan.loading import load_profile
+from vmtune.plan.target import Target
+from vmtune.report.tuning import Tuning, render_tuning
+
+FAST, IDLE = (("smt", False),), (("halt_polling", True),)
+SPEEDS = {"start": 1, "smt=false": 1.5, "halt_polling=true": 1}
+ROUNDS = 4
+
+
+class SimulatedBed:
+    """`fault` goes into the record of one boot of one side."""
+
+    host, lab = make_host(cores_per_l3=8, threads=2), SimpleNamespace(target=Target)
+
+    def __init__(self, side, boot, fault):
+        self.faults, self.boots, self.rng = {(side, boot): fault}, Counter(), random.Random(1)
+
+    def measure(self, sides, rounds):
+        names = [side.name for side in sides]
+        self.boots.update(names)
+        records = {name: self.faults.get((name, self.boots[name]), {}) for name in names}
+        speeds = {name: SPEEDS[name] for name in names}
+        return make_results(speeds, sides=records, rounds=rounds, metrics=METRICS[:1], seed=self.rng.random())
+
+
+def search(side, boot, **fault):
+    bed, start = SimulatedBed(side, boot, fault), load_profile("one-large-vm")
+    bench = GuestBench(bed, start, goals=(), on_round=lambda results: None)
+    outcome = Search(bench, 1000, ROUNDS, 0.02, clock=bed.boots.total).run([FAST, IDLE])
+    return Tuning(start, (), 0.02, outcome, bench.results)
+
+
+def test_without_faults_the_fastest_candidate_wins():
+    assert search("start", 1).outcome.winner.candidate == FAST
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"findings": (MISPLACED,)}, "misplaced: vCPU 0 is on CPU 7"),
+        ({"departures": ("no huge pages",)}, "departs from its profile: no huge pages"),
+    ],
+)
+@pytest.mark.parametrize("boot", [1, ROUNDS + 2], ids=["screening", "confirming"])
+def test_one_faulty_boot_drops_even_the_fastest_candidate(boot, fault, reason):
+    tuning = search("smt=false", boot, **fault)
+    assert reason in " ".join(render_tuning(tuning, "terminal", width=200).split())
+    faulty = [trial for trial in (*tuning.outcome.screened, *tuning.outcome.confirmed) if trial.dropped == reason]
+    assert [trial.candidate for trial in faulty] == [FAST]
+    assert tuning.profile == tuning.start
+
+
+def test_a_start_that_was_misplaced_in_one_confirming_round_is_kept_and_labelled():
+    tuning = search("start", ROUNDS + 2, findings=(MISPLACED,))
+    assert tuning.profile == tuning.start
+    assert "# MISPLACED: start did not run as its XML says" in render_tuning(tuning, "toml")
+    assert '"misplaced"' in render_tuning(tuning, "json")
