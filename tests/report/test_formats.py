@@ -122,7 +122,7 @@ def test_inconclusive_rows_come_with_their_remedy(vmtune):
 def test_a_ladders_footnotes_tell_its_sides_labels_apart(vmtune):
     sides = {"no-pin": {"departures": ("small pages",)}, "guest": {"findings": (MISPLACED,)}}
     text = vmtune("report", write_results("r.json", {"host": 1, "untuned": 1, "no-pin": 1, "guest": 1}, sides=sides))
-    assert "\n* no-pin (departs from its profile)\n* guest (misplaced)\n" in text.stdout
+    assert "\n* no-pin: departs from its profile\n* guest: misplaced\n" in text.stdout
     assert [text.stdout.count(f"  {side}* ") for side in ("untuned", "no-pin", "guest")] == [0, 5, 5]
 
 

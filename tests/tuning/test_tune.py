@@ -28,7 +28,8 @@ def test_a_short_search_on_real_guests(vmtune):
     assert "The starting profile is kept, without a verdict: emulation says nothing" in outcome.stderr
     assert load_profile("./tuned.toml") == load_profile("one-large-vm", {"vcpus": 1})
     assert "# EMULATED:" in Path("tuned.toml").read_text()
-    assert "halt_polling=true (screening) (emulated" in vmtune("report", "samples.json").stdout
+    marks = vmtune("report", "samples.json", "--format", "json").json["marks"]
+    assert "emulated" in marks["halt_polling=true (screening)"]
 
 
 @pytest.mark.emulators(1)

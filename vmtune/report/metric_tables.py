@@ -87,7 +87,7 @@ def metric_blocks(assessment: Assessment, brief: bool = False) -> tuple[Block, .
     starred = [side for side in marks if brief and marks[side]]
     names = {side: f"{side}*" if side in starred else assessment.label(side) for side in marks}
     footnotes = (
-        Paragraph(f"* {listed(sides, most=len(sides))} ({shared})", "warning")
+        Paragraph(f"* {listed(sides, most=len(sides))}: {shared}", "warning")
         for shared, sides in grouped(starred, marks.__getitem__).items()
     )
     notes = " ".join(_notes(assessment, left_out))
