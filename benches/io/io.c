@@ -42,7 +42,8 @@ static int open_direct(const char *path)
         fail("%s is in memory, not on a disk; name another with file=", path);
     int fd = open(path, O_RDONLY | O_DIRECT);
     if (fd < 0)
-        fail_errno("cannot open %s for direct reads", path);
+        fail_with_hint("Name a readable file or device that takes O_DIRECT, with io:file=PATH.",
+                       "cannot open %s for direct reads: %m", path);
     return fd;
 }
 
@@ -64,7 +65,9 @@ static void open_queue(struct job *job)
         job->queue = job->engine->open(&job->setup);
     }
     if (!job->queue)
-        fail_errno("cannot use %s", job->engine->name);
+        fail_with_hint(
+            "Try the other engine=, or see sysctl kernel.io_uring_disabled and fs.aio-max-nr.",
+            "cannot use %s: %m", job->engine->name);
     job->choice = job->engine == &aio_engine ? AIO_ONLY : URING_ONLY; /* The same on every CPU. */
 }
 

@@ -78,7 +78,9 @@ static void require_available(size_t bytes)
     size_t kib;
     while (fgets(line, sizeof line, meminfo))
         if (sscanf(line, "MemAvailable: %zu", &kib) == 1 && kib < bytes >> 10)
-            fail("needs %zu MiB of memory, and %zu MiB are available", bytes >> 20, kib >> 10);
+            fail_with_hint("Free some memory, or ask for a smaller size or class.",
+                           "needs %zu MiB of memory, and %zu MiB are available", bytes >> 20,
+                           kib >> 10);
     fclose(meminfo);
 }
 
@@ -108,7 +110,8 @@ static void bind_to_node(const struct region *region, int node)
     if (syscall(SYS_mbind, region->base, region->bytes, MPOL_BIND, mask, MAX_NODES + 1, 0) == 0)
         return;
     if (errno != ENOSYS || node != 0) /* A kernel without NUMA has node 0 alone. */
-        fail_errno("cannot bind memory to node %d", node);
+        fail_with_hint("Name a node that this cpuset allows, or leave memory_node out.",
+                       "cannot bind memory to node %d: %m", node);
 }
 
 struct region region_map(size_t bytes, struct backing backing)

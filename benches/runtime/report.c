@@ -123,12 +123,14 @@ void report_done(void)
     end_line();
 }
 
-static _Noreturn void stop(int status, const char *message)
+static _Noreturn void stop(int status, const char *message, const char *hint)
 {
     /* Never unlocked: when several threads fail at once, the first has the last word. */
     flockfile(stdout);
     begin_line("error");
     put_field("message", message);
+    if (hint)
+        put_field("hint", hint);
     end_line();
     _exit(status);
 }
@@ -137,7 +139,7 @@ void fail(const char *format, ...)
 {
     char message[MESSAGE_SIZE];
     FORMAT_INTO(message, sizeof message, format);
-    stop(EXIT_FAILED, message);
+    stop(EXIT_FAILED, message, NULL);
 }
 
 void fail_errno(const char *format, ...)
@@ -148,9 +150,16 @@ void fail_errno(const char *format, ...)
     fail("%s: %s", message, cause);
 }
 
+void fail_with_hint(const char *hint, const char *format, ...)
+{
+    char message[MESSAGE_SIZE];
+    FORMAT_INTO(message, sizeof message, format);
+    stop(EXIT_FAILED, message, hint);
+}
+
 void refuse(const char *format, ...)
 {
     char message[MESSAGE_SIZE];
     FORMAT_INTO(message, sizeof message, format);
-    stop(EXIT_REFUSED, message);
+    stop(EXIT_REFUSED, message, NULL);
 }

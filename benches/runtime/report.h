@@ -39,3 +39,6 @@ void report_done(void);
 PRINTF_LIKE(1) _Noreturn void fail(const char *format, ...);
 PRINTF_LIKE(1) _Noreturn void fail_errno(const char *format, ...);
 PRINTF_LIKE(1) _Noreturn void refuse(const char *format, ...);
+
+/* A failure that the user can put right, as `hint` says. The format may have %m for errno. */
+PRINTF_LIKE(2) _Noreturn void fail_with_hint(const char *hint, const char *format, ...);

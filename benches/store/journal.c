@@ -11,6 +11,9 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+static const char ELSEWHERE[] =
+    "Give --scratch a writable folder with room, or make file= smaller.";
+
 struct journal journal_create(const char *folder, uint64_t slots, size_t message_bytes)
 {
     char *path;
@@ -18,7 +21,7 @@ struct journal journal_create(const char *folder, uint64_t slots, size_t message
         fail("out of memory");
     int file = mkstemp(path);
     if (file < 0 || unlink(path) != 0)
-        fail_errno("cannot create a store's file in %s", folder);
+        fail_with_hint(ELSEWHERE, "cannot create a store's file in %s: %m", folder);
     free(path);
     return (struct journal){file, slots, 1, message_bytes, folder};
 }
@@ -51,7 +54,7 @@ void journal_write(const struct journal *journal, struct message_run run)
     for (size_t left = run.count * journal->message_bytes; left > 0;) {
         ssize_t written = pwrite(journal->file, bytes, least(left, capacity - offset), offset);
         if (written <= 0)
-            fail_errno("cannot write a store's file in %s", journal->folder);
+            fail_with_hint(ELSEWHERE, "cannot write a store's file in %s: %m", journal->folder);
         bytes += written;
         left -= written;
         offset = (offset + written) % capacity;
@@ -61,7 +64,7 @@ void journal_write(const struct journal *journal, struct message_run run)
 void journal_sync(const struct journal *journal)
 {
     if (fdatasync(journal->file) != 0)
-        fail_errno("cannot flush a store's file in %s", journal->folder);
+        fail_with_hint(ELSEWHERE, "cannot flush a store's file in %s: %m", journal->folder);
 }
 
 static void read_run(const struct journal *journal, const struct message_run *run)

@@ -1,4 +1,4 @@
-/* STREAM-like memory bandwidth: the best pass but the first, with every element checked. */
+/* STREAM-like memory bandwidth: the best or mean pass but the first, with every element checked. */
 #include "kernels.h"
 
 #include "runtime/benchmark.h"
@@ -32,7 +32,7 @@ struct stream {
     size_t elements;
     int passes;
     double expected[ARRAYS][PERIOD];
-    uint64_t best_ns[OPERATIONS];
+    uint64_t best_ns[OPERATIONS], total_ns[OPERATIONS];
 };
 
 static double starting_value(size_t index)
@@ -100,7 +100,10 @@ static void run_part(const struct worker *worker, void *context)
     for (int pass = 0; pass < stream->passes; pass++) {
         for (enum operation operation = 0; operation < OPERATIONS; operation++) {
             uint64_t ns = time_step(worker, stream, operation, part);
-            if (worker->index == 0 && (pass <= 1 || ns < stream->best_ns[operation]))
+            if (worker->index != 0 || pass == 0)
+                continue;
+            stream->total_ns[operation] += ns;
+            if (pass == 1 || ns < stream->best_ns[operation])
                 stream->best_ns[operation] = ns;
         }
     }
@@ -117,6 +120,7 @@ static void run_stream(struct args *args)
         .elements = bytes / sizeof(double) / STREAM_BLOCK * STREAM_BLOCK,
         .passes = (int)args_number(args, "passes", 10, 2, MAX_PASSES),
     };
+    bool by_mean = args_choice(args, "timing", "best|mean");
     struct backing backing = args_backing(args);
     enum wait_mode wait = args_wait(args);
     args_finish(args);
@@ -131,8 +135,9 @@ static void run_stream(struct args *args)
 
     for (enum operation operation = 0; operation < OPERATIONS; operation++) {
         double counted = (double)stream.elements * steps[operation].counted_bytes;
-        report_metric(steps[operation].name, counted * 1e3 / (double)stream.best_ns[operation],
-                      "MB/s", HIGHER, NULL);
+        double ns = by_mean ? (double)stream.total_ns[operation] / (stream.passes - 1)
+                            : (double)stream.best_ns[operation];
+        report_metric(steps[operation].name, counted * 1e3 / ns, "MB/s", HIGHER, NULL);
     }
     report_fact("vector", "%s", set->name);
     report_fact("array_bytes", "%zu", stream.elements * sizeof(double));

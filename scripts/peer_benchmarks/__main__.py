@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -16,6 +17,8 @@ from peer_benchmarks.workbench import Workbench
 from vmtune.errors import VmtuneError
 from vmtune.host.sources import read_host
 from vmtune.measure.benchmarks.machine import CannotRun, Machine
+from vmtune.measure.conditions import LoadWatch
+from vmtune.measure.stations.local import LocalStation
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ def find_peers() -> dict[str, Peer]:
 def parse_arguments(peers: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__, epilog="Example: scripts/peers fio")
     parser.add_argument("peers", nargs="*", metavar="PEER", help=f"{', '.join(peers)}; by default all")
-    parser.add_argument("--rounds", type=int, default=9, help="pairs of runs for each figure (default: 9)")
+    parser.add_argument("--rounds", type=int, default=7, help="pairs of runs for each figure (default: 7)")
     parser.add_argument("--no-install", action="store_true", help="only list what is missing")
     arguments = parser.parse_args()
     if unknown := set(arguments.peers).difference(peers):
@@ -60,13 +63,15 @@ def cells_of(outcome: Outcome) -> tuple[str, ...]:
     )
 
 
-def race(name: str, peer: Peer, workbench: Workbench, rounds: int) -> int:
+def race(name: str, peer: Peer, workbench: Workbench, rounds: int, watch: LoadWatch) -> int:
     """The exit status that this peer earns."""
     status = 0
     try:
         for contest in peer(workbench):
             log.info("%s: %s", name, contest.name)
+            watch.before_round()
             outcome = hold(contest, rounds)
+            watch.after_round()
             print_row(cells_of(outcome))
             status = max(status, 0 if outcome.met else 1)
     except (CannotRun, VmtuneError) as error:
@@ -83,9 +88,14 @@ def main() -> int:
     print(f"{machine.host.model}, {len(machine.cpus)} CPUs, {arguments.rounds} rounds\n")
     print_row(HEADER)
     print_row(["---"] * len(HEADER))
-    with tempfile.TemporaryDirectory(prefix="vmtune-peers-", dir=os.environ.get("TMPDIR", "/var/tmp")) as folder:
-        workbench = Workbench(machine, Path(folder))
-        return max(race(name, peers[name], workbench, arguments.rounds) for name in arguments.peers or peers)
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="vmtune-peers-", dir=os.environ.get("TMPDIR", "/var/tmp"))
+        workbench = Workbench(machine, Path(stack.enter_context(scratch)))
+        watch = LoadWatch(LocalStation(stack, workbench.folder), machine.cpus)
+        status = max(race(name, peers[name], workbench, arguments.rounds, watch) for name in arguments.peers or peers)
+    for warning in watch.warnings():
+        print(f"\n{warning}")
+    return status
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """One figure of ours against a peer's, measured in turns."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,7 +10,7 @@ from vmtune.errors import RunFailure
 log = logging.getLogger(__name__)
 
 Measure = Callable[[], float]
-TRIALS = 2
+FINALISTS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class Outcome:
 
 def hold(contest: Contest, rounds: int) -> Outcome:
     """The two take turns to go first, so that a drifting machine favours neither."""
-    rival = _best_rival(contest)
+    rival = best_of(contest.rivals, contest.unit, lower_is_better=contest.lower_is_better)
     outcome = Outcome(contest, rival, [], [])
     turns = [(contest.ours, outcome.ours), (contest.rivals[rival], outcome.theirs)]
     for _ in range(rounds):
@@ -54,21 +54,25 @@ def hold(contest: Contest, rounds: int) -> Outcome:
     return outcome
 
 
-def _best_rival(contest: Contest) -> str:
+def best_of(candidates: Mapping[str, Measure], unit: str, *, lower_is_better: bool = False) -> str:
     """Chosen by trials that do not count, since the best of many noisy figures flatters."""
-    if len(contest.rivals) == 1:
-        return next(iter(contest.rivals))
-    best = min if contest.lower_is_better else max
-    trials: dict[str, list[float]] = {name: [] for name in contest.rivals}
-    for name in list(trials) * TRIALS:
+    if len(candidates) == 1:
+        return next(iter(candidates))
+    best = min if lower_is_better else max
+    figures = dict(_try_each(candidates, candidates, unit))
+    finalists = sorted(figures, key=figures.__getitem__, reverse=not lower_is_better)[:FINALISTS]
+    finals = {name: best(figures[name], again) for name, again in _try_each(finalists, candidates, unit)}
+    if not finals:
+        raise RunFailure("it failed in every configuration")
+    return best(finals, key=finals.__getitem__)
+
+
+def _try_each(names: Iterable[str], candidates: Mapping[str, Measure], unit: str) -> Iterator[tuple[str, float]]:
+    for name in names:
         try:
-            if name in trials:
-                trials[name].append(contest.rivals[name]())
+            figure = candidates[name]()
         except RunFailure as error:
             log.warning("  trial: %s is left out: %s", name, error.message)
-            del trials[name]
-    if not trials:
-        raise RunFailure("it failed in every configuration")
-    for name, figures in trials.items():
-        log.info("  trial: %s: %.4g %s", name, best(figures), contest.unit)
-    return best(trials, key=lambda name: best(trials[name]))
+        else:
+            log.info("  trial: %s: %.4g %s", name, figure, unit)
+            yield name, figure

@@ -9,7 +9,9 @@ from peer_benchmarks.workbench import Workbench, cpu_list, number_in
 from vmtune.common.text import plural
 from vmtune.errors import RunFailure
 
-LEAST_ARRAY_KIB = 512 * 1024
+LEAST_ARRAY_KIB = 256 * 1024
+PASSES = 10
+LIKE_THEIRS = f"passes={1 + PASSES},timing=mean"  # our best pass would escape interruptions that their mean includes
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # the transparent ones that ours asks for
 NEEDED_FLAGS = {"avx": "avx", "avx512": "avx512f", "fma": "fma", "sve": "sve", "sve512": "sve"}
 
@@ -19,8 +21,7 @@ def contests(workbench: Workbench) -> Iterator[Contest]:
     array_kib = max(LEAST_ARRAY_KIB, 4 * machine.cache_kib(machine.cpus))
     for stores in ("normal", "nt"):
         for threads in sorted({1, len(machine.cpus)}):
-            # likwid-bench gives a mean, so ours times one pass rather than taking the best of several.
-            case = workbench.case(f"stream:threads={threads},stores={stores},size={array_kib}K,passes=2")
+            case = workbench.case(f"stream:threads={threads},stores={stores},size={array_kib}K,{LIKE_THEIRS}")
             yield Contest(
                 name=f"Triad, {plural(threads, 'thread')}, {'non-temporal' if stores == 'nt' else 'ordinary'} stores",
                 unit="GB/s",
@@ -45,7 +46,7 @@ def _kernels(workbench: Workbench, non_temporal: bool) -> Iterator[str]:
 
 def _triad(workbench: Workbench, kernel: str, cpus: tuple[int, ...], array_kib: int) -> float:
     group = f"N:{3 * array_kib * 1024 // 1000}kB:{len(cpus)}"
-    command = ("taskset", "-c", cpu_list(cpus), "likwid-bench", "-t", kernel, "-W", group, "-i", 10)
+    command = ("taskset", "-c", cpu_list(cpus), "likwid-bench", "-t", kernel, "-W", group, "-i", PASSES)
     text = workbench.run(*command, env=HUGE_PAGES)
     used = sorted(map(int, re.findall(r"Global Thread \d+ running on hwthread (\d+)", text)))
     if used != sorted(cpus):

@@ -1,9 +1,10 @@
 """What the contests for `pubsub`'s rate share."""
 
 import platform
+from functools import partial
 from pathlib import Path
 
-from peer_benchmarks.contest import TRIALS
+from peer_benchmarks.contest import best_of
 from peer_benchmarks.workbench import Workbench, number_in
 from vmtune.measure.benchmarks.case import Case
 
@@ -24,8 +25,9 @@ def build(workbench: Workbench, name: str, message_bytes: int, *flags: str) -> P
 
 def our_best(workbench: Workbench, size: int) -> Case:
     """The faster kind of stores, by trials that do not count. A virtual machine hides whether CPUs share an L3."""
-    cases = [workbench.case(f"pubsub:size={size},time={SECONDS},stores={stores}") for stores in ("normal", "nt")]
-    return max(cases, key=lambda case: max(workbench.figure(case, "rate") for _ in range(TRIALS)))
+    specs = [f"pubsub:size={size},time={SECONDS},stores={stores}" for stores in ("normal", "nt")]
+    trials = {spec: partial(workbench.figure, workbench.case(spec), "rate", MILLIONS) for spec in specs}
+    return workbench.case(best_of(trials, "M/s"))
 
 
 def name_of(case: Case) -> str:

@@ -62,6 +62,8 @@ WRAP(void, team_barrier, const struct worker *worker)
         ((uint64_t *)last_region.base)[777] ^= 1 << 4;
     if (calls == 8 && fault_is("misplaced element"))
         ((double *)last_region.base)[777] = ((double *)last_region.base)[778];
+    if (calls == 15 && fault_is("slow pass")) /* In the second Triad. */
+        sleep_until(clock_ns() + 300 * NS_PER_MS);
     if (calls == 1 && fault_is("stall")) {
         signal(SIGVTALRM, stall);
         mask_stalls(SIG_UNBLOCK);

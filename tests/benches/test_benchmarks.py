@@ -23,6 +23,14 @@ def test_every_stream_kernel_passes_its_check_on_uneven_shares(program, vector, 
     assert run.facts["vector"] == vector
 
 
+def test_streams_mean_includes_an_interruption_that_its_best_pass_escapes(faulty):
+    def triad(timing):
+        run = faulty("stream", cpus(1), "size=1M", "passes=4", f"timing={timing}", env={"FAULT": "slow pass"})
+        return run.metric("triad")
+
+    assert triad("mean") < 3 * 3 * 2**20 / 0.3 / 1e6 < triad("best")
+
+
 def test_stream_chooses_the_widest_vectors_and_stays_finite(program):
     assert program("stream", cpus(1), "size=1M", "passes=200").facts["vector"] == VECTORS[0]
 

@@ -37,6 +37,12 @@ def test_the_peer_races_at_its_best(hold, caplog, lower_is_better, rival, ratio)
     assert "broken is left out: it crashed" in caplog.text
 
 
+def test_only_the_leading_configurations_get_a_second_trial(hold):
+    figures = {"a": [1.0], "b": [2.0, 5.0, 4.0], "c": [3.0, 3.0], "d": [4.0, 4.0]}
+    outcome = hold(1, ours=lambda: 2.0, rivals={name: iter(own).__next__ for name, own in figures.items()}, target=1)
+    assert (outcome.rival, outcome.ratios) == ("b", [0.5])
+
+
 def test_one_lucky_or_unlucky_round_decides_nothing(hold):
     assert hold(3, ours=iter([0.1, 1.1, 1.2]).__next__, rivals={"peer": lambda: 1.0}, target=1).met
     assert not hold(3, ours=iter([9.0, 0.8, 0.9]).__next__, rivals={"peer": lambda: 1.0}, target=1).met
@@ -45,3 +51,13 @@ def test_one_lucky_or_unlucky_round_decides_nothing(hold):
 def test_a_peer_that_never_runs_is_no_victory(hold):
     with pytest.raises(RunFailure, match="failed in every configuration"):
         hold(1, ours=lambda: 1.0, rivals={"a": crash, "b": crash}, target=1)
+
+
+def test_oslats_longest_interruptions_are_not_held_against_its_loop(monkeypatch):
+    monkeypatch.syspath_prepend(PROJECT / "scripts")
+    turn_ns = import_module("peer_benchmarks.oslat").turn_ns
+    buckets = "001 (us): 40000000\n002 (us): 50000\n003 (us): {} (including overflows)\n"
+    summary = "Maximum: 50000 (us)\nDuration: 1.000 (sec)\n"
+    assert turn_ns(buckets.format(2) + summary) == 20
+    with pytest.raises(RunFailure, match="interrupted too much"):
+        turn_ns(buckets.format(20) + summary)

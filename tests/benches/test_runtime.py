@@ -8,6 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.programs import cpus
+from vmtune.errors import RunFailure
+from vmtune.measure.benchmarks.case import Case, SideMap
+from vmtune.measure.benchmarks.output import parse_output
 
 SMALL_STREAM = ("stream", cpus(1), "size=1M", "passes=2")
 
@@ -87,3 +90,11 @@ def test_percentiles_are_within_one_percent_and_extremes_exact(faulty, values):
     assert sum(count for _, _, count in histogram["buckets"]) == len(values)
     for low, high, count in histogram["buckets"]:
         assert count <= sum(low * 0.9999 <= value <= high * 1.0001 for value in values)
+
+
+def test_the_programs_hint_reaches_the_user(program):
+    run = program("stream", cpus(1), "size=1024G", status=1)
+    case = Case(bench="stream", params={}, arguments={}, memory_kib=0, seconds=0)
+    with pytest.raises(RunFailure, match="MiB are available") as failure:
+        parse_output(case, SideMap(), run.status, run.stdout)
+    assert failure.value.hint.startswith("Free some memory")

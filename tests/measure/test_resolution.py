@@ -126,7 +126,7 @@ def test_io_reads_the_same_range_of_a_users_file_on_every_side(tmp_path):
     [
         ("file=absent", "cannot read .*absent: No such file"),
         ("file=.", "is neither a file nor a block device"),
-        ("file=small", "1 KiB is less than one block"),
+        ("file=small", "small: 1 KiB is less than one block"),
         ("file=small,size=1M", "holds 1 KiB, and size asks for 1 MiB"),
         ("block=1000", "direct reads of 1000 bytes are impossible"),
     ],

@@ -71,6 +71,7 @@ def test_a_file_that_cannot_grow_ends_the_run(program, tmp_path):
 
     run = program(*store(tmp_path, "disk"), status=1, preexec_fn=limit)
     assert run.error == f"cannot write a store's file in {tmp_path}: File too large"
+    assert "--scratch" in run.of_type("error")[0]["hint"]
 
 
 def test_a_missing_folder_is_named(program, tmp_path):

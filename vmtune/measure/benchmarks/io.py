@@ -25,7 +25,7 @@ def resolve(request: Request, machine: Machine) -> Iterator[Case]:
         raise InputError(f"io: direct reads of {block} bytes are impossible", "Make block a multiple of 512.")
     disk = _disk(request, machine)
     if disk.size_kib * 1024 < block:
-        raise InputError(f"io: {format_size(disk.size_kib)} is less than one block", "Read a larger file.")
+        raise InputError(f"io: {disk.path}: {format_size(disk.size_kib)} is less than one block", "Read a larger file.")
     cpus = machine.choose(request.word("cpus"))
     ms = request.number("time", machine.effort(1000, 200, 200))
     yield Case(

@@ -49,6 +49,7 @@ class _Fact(msgspec.Struct, tag="fact"):
 
 class _Error(msgspec.Struct, tag="error"):
     message: str
+    hint: str = ""
 
 
 class _Done(msgspec.Struct, tag="done"):
@@ -73,7 +74,7 @@ def parse_output(case: Case, side: SideMap, status: int, stdout: str | bytes, st
     """Raises RunFailure unless the run passed its checks and its output is whole. A signal is a negative status."""
     lines = _decode(case, stdout.encode(errors="replace") if isinstance(stdout, str) else stdout, strict=status == 0)
     if error := next((line for line in lines if isinstance(line, _Error)), None):
-        raise RunFailure(f"{case.name} failed: {printable(error.message)[:1000]}")
+        raise RunFailure(f"{case.name} failed: {printable(error.message)[:1000]}", printable(error.hint)[:1000] or None)
     if status != 0:
         raise _ended_badly(case, status, stderr)
     if not lines or not isinstance(lines[-1], _Done):

@@ -58,7 +58,7 @@ def _case(request: Request, machine: Machine, cpu_node: Value, memory_node: Valu
         resolved["size"] = size  # so that a figure from the caches never passes for one from memory
     passes = request.number("passes", machine.effort(10, 3, 2))
     arguments: dict[str, Argument] = {"cpus": Cpus(cpus), "size": size, "passes": passes}
-    arguments |= {key: request.word(key) for key in ("stores", "vector", "pages")}
+    arguments |= {key: request.word(key) for key in ("stores", "timing", "vector", "pages")}
     if isinstance(memory_node, int):
         arguments["node"] = MemoryNode(memory_node)
     memory_kib = 3 * size // 1024 + 2048
@@ -94,7 +94,8 @@ BENCHMARK = Benchmark(
             most=2**40,
             words=("auto",),
         ),
-        Count("passes", "auto", "The best pass but the first counts; auto is 10.", least=2, most=200, words=("auto",)),
+        Count("passes", "auto", "The first does not count; auto is 10.", least=2, most=200, words=("auto",)),
+        Parameter("timing", "best", "The best pass, or their mean, which shows interruptions.", words=("best", "mean")),
         Parameter("vector", "auto", "Instructions to use; auto is the widest.", words=("auto", *VECTORS)),
         Count("cpu_node", "any", "The node to run on.", least=0, most=1023, words=("any", "each")),
         Count(
