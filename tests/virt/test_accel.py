@@ -10,6 +10,8 @@ from vmtune.errors import EnvironmentFailure, RunFailure
 from vmtune.virt.accel import KvmTrial, why_emulated
 from vmtune.virt.failures import run_failure, start_failure
 
+TCG_WARNING = "2025-01-01T09:53:03.8Z qemu-system-x86_64: warning: TCG doesn't support requested feature: pcid\n"
+
 
 @pytest.fixture
 def trial(tmp_path, monkeypatch):
@@ -66,6 +68,7 @@ def test_a_broken_kvm_means_emulation_and_is_remembered(trial, failure):
         (start_failure("t", "Unable to find any usable hugetlbfs mount for 1048576 KiB"), "--hugepages 2M"),
         (start_failure("t", "Failed to connect socket to '/run/libvirt/virtlogd-sock'"), "virtlogd.socket"),
         (start_failure("t", "internal error: process exited while connecting to monitor: "), "nobody killed it"),
+        (start_failure("t", f"process exited while connecting to monitor: {TCG_WARNING * 2}"), r"monitor:\nIts QEMU"),
         (start_failure("t", "Unable to read from monitor: Connection reset by peer"), "nobody killed it"),
         (run_failure("t", "ended", b"Kernel panic - not syncing: No working init found"), "another --kernel"),
     ],

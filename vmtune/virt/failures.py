@@ -23,6 +23,8 @@ _QEMU_KILLED = (
     r"|No such process|domain is (?:not|no longer) running|Domain not found"
 )
 HUGE_MEMFD_REMEDY = "Take <source type='memfd'/> out of <memoryBacking>. With <access mode='shared'/> it stays shared."
+# QEMU prints these at every emulated start, so they are never why one failed.
+_MISSING_FEATURE = re.compile(r"(?:\d\S*Z )?\S+: warning: TCG doesn't support requested feature.*\n?")
 _START_HINTS = (
     (_KVM_PERMISSION.pattern, KVM_PERMISSION_HINT),
     (r"numad", "Install numad, which placement='auto' needs."),
@@ -74,6 +76,7 @@ class GuestStalled(RunFailure):
 
 
 def start_failure(name: str, reason: str) -> EnvironmentFailure:
+    reason = _MISSING_FEATURE.sub("", reason)
     message = f"the guest {name} did not start: {reason.strip()}"
     if _KVM_FAULT.search(reason) and not _KVM_PERMISSION.search(reason):
         return KvmFault(message, "KVM does not work here; --accel tcg emulates instead.")
