@@ -10,11 +10,12 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from typing import Any
 
 TARGET = 0.9
 
 
-def verdicts(arguments):
+def verdicts(arguments: list[str]) -> tuple[list[dict[str, Any]], list[str]]:
     command = [sys.executable, "-m", "vmtune", "compare", "host", "vs", "host", "--format", "json", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
@@ -26,7 +27,7 @@ def verdicts(arguments):
     return judged, report["warnings"]
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=10)
     options, arguments = parser.parse_known_args()
