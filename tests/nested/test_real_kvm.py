@@ -39,6 +39,10 @@ def ids(outcome):
     return {finding["id"] for finding in outcome.json["findings"] if finding["severity"] != "note"}
 
 
+def resize_cell_1(mib):
+    return f"/<cell id=.1./ s/ memory=[^ ]* unit=[^ />]*/ memory='{mib}' unit='MiB'/"
+
+
 def test_apply_mends_the_host_and_revert_restores_every_value(lab):
     before = lab.shell(SETTINGS).stdout
     faults = ids(lab.vmtune("audit", "lab.xml", "--format", "json", status=1))
@@ -73,8 +77,11 @@ sys.addaudithook(watch)
 
 def test_apply_rolls_back_when_the_kernel_gives_too_few_pages(lab):
     before = lab.shell(SETTINGS).stdout
-    lab.shell("sed \"/<cell id=.1./ s/ memory=[^ ]* unit=[^ />]*/ memory='3' unit='GiB'/\" lab.xml > large.xml")
-    assert "was set to 1536, and the kernel gave" in lab.vmtune("audit", "large.xml", "--apply", status=3).stderr
+    lab.shell(f'sed "{resize_cell_1(800)}" lab.xml > large.xml')
+    lab.shell("mkdir hog; mount -t tmpfs -o size=2G,mpol=bind:1 hog hog; fallocate -l 1300M hog/file")
+    refusal = lab.vmtune("audit", "large.xml", "--apply", status=3).stderr
+    lab.shell("umount hog")
+    assert "was set to 400, and the kernel gave" in refusal
     assert lab.shell(SETTINGS).stdout == before
 
 
@@ -97,7 +104,8 @@ def daemon(lab):
 @pytest.fixture
 def start(lab, daemon):
     def start(edit="", name="lab"):
-        lab.shell(f"sed -e 's/>lab</>{name}</' -e \"{edit}\" lab.xml > started.xml; virsh create started.xml --paused")
+        lab.shell(f"""sed -e 's/>lab</>{name}</' -e "{edit}" lab.xml > started.xml
+            timeout 300 virsh create started.xml --paused""")
 
     yield start
     lab.shell("for name in $(virsh list --name); do virsh destroy $name; done")
@@ -107,6 +115,7 @@ def test_generated_guest_passes_verify_until_a_vcpu_is_moved(lab, start):
     start()
     assert lab.shell(POOLS.replace("nr_", "free_")).stdout.split() == ["0", "0"]
     assert ids(lab.vmtune("verify", "lab", "--format", "json")) == set()
+    assert "nr_hugepages" not in lab.vmtune("audit", "lab.xml", "--apply", "--dry-run").stdout  # it has its pages
     lab.shell("""thread=$(grep -l 'CPU 1/KVM' /proc/$(cat /run/libvirt/qemu/lab.pid)/task/*/comm | cut -d/ -f5)
         taskset -pc 0 $thread""")
     assert "vCPU 1" in lab.vmtune("verify", "lab", status=1).stdout
@@ -125,3 +134,21 @@ def test_hook_reserves_pages_and_confines_the_host_while_the_guest_runs(lab, sta
     assert lab.shell(state).stdout.split() == ["128", "128", "0,2"]
     lab.shell("virsh destroy hooked")
     assert lab.shell(state).stdout.split() == ["64", "64", "0-3"]
+
+
+def test_libvirt_refuses_the_huge_page_mistakes_that_lint_finds(lab, start):
+    """The twin of the first is lab.xml, and of the others its memfd form. The mount stays away, so this comes last."""
+
+    def refused(edit, rule, complaint):
+        with pytest.raises(AssertionError, match=complaint):
+            start(edit)
+        assert rule in ids(lab.vmtune("lint", "started.xml", "--format", "json", status=1))
+
+    refused(resize_cell_1(127), "memory-not-whole-pages", "Invalid argument|multiple")
+    lab.shell("""umount /dev/hugepages2M; daemon=$(cat /run/libvirtd.pid); kill $daemon
+        while [ -e /run/libvirtd.pid ]; do sleep 0.1; done; libvirtd --daemon""")
+    refused("", "hugetlbfs-not-mounted", "hugetlbfs")
+    memfd = "s|</hugepages>|&<source type='memfd'/>|"
+    start(memfd)
+    lab.shell("virsh destroy lab")
+    refused(f"{memfd};/<memnode/ s/nodeset=.1./nodeset='0'/", "hugepages-wrong-node", "preallocating|Insufficient")
