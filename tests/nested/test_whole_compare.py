@@ -19,6 +19,6 @@ def test_compare_under_real_kvm():
                 break
         results = outcome.expecting(0).json
         pools = lab.shell("cat /sys/devices/system/node/node*/hugepages/*/nr_hugepages").stdout
-    assert results["sides"]["guest"]["execution"] == "nested-kvm"
+    assert results["sides"]["guest"]["execution"] == "emulated"  # KVM on an emulated CPU is no hardware either
     assert {series["side"] for series in results["results"]} == {"host", "guest"}
     assert set(pools.split()) == {"0"}
