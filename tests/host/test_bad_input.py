@@ -85,10 +85,10 @@ def test_translated_lscpu(header, yes):
         (TEXTS["snapshot_json"].replace('"node": 1', '"node": 7'), "node 7, which it does not list"),
         (TEXTS["capabilities"].replace("siblings='0,12'", "siblings='0-999'"), "threads to a core"),
         ('{"cpus": [' + "{}," * 200_000, "longer than any host"),
-        (gzip.compress(tarfile.TarInfo("a").tobuf() * 1000) * 301, "limit of 300000 entries"),
+        (gzip.compress(tarfile.TarInfo("a").tobuf() * 1000, mtime=0) * 301, "limit of 300000 entries"),
         (TEXTS["snapshot_json"].replace('"core": 1,', '"core": 99,'), "not one of that core's CPUs"),
         (b"PK\x03\x04", "zip archive"),
-        (gzip.compress(b"not a tar" * 100), "not a tar archive"),
+        (gzip.compress(b"not a tar" * 100, mtime=0), "not a tar archive"),
     ],
     ids=lambda value: str(value)[:24],
 )
