@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from tests.support.daemons import Daemon, libvirt_daemon
 from vmtune.virt.kernel import ensure_kernel
@@ -15,7 +16,8 @@ from vmtune.virt.kernel import ensure_kernel
 DISK_SIZES = {"results": "4m", "cache": "160m", "tmp": "256m", "state": "4m"}
 # Named like a lab's, so that a clean-up that went by name would take them.
 BYSTANDER, BYSTANDER_POOL = "vmtune-lab-00000000", "vmtune-lab-00000000-1-1-000000"
-_DOMAIN = """<domain type='qemu'><name>{name}</name><memory unit='MiB'>16</memory><vcpu>1</vcpu>
+_DOMAIN = """<domain type='qemu'><name>{name}</name><uuid>{uuid}</uuid>
+<memory unit='MiB'>16</memory><vcpu>1</vcpu>
 <cputune><vcpupin vcpu='0' cpuset='{cpu}'/></cputune><os><type arch='x86_64'>hvm</type></os></domain>"""
 
 
@@ -36,7 +38,8 @@ class Site:
 
     def bystanders(self) -> tuple[str, str]:
         """All that can be seen of them, a running one's id and state included."""
-        questions = f"dumpxml {BYSTANDER}; domstate --reason {BYSTANDER}; vol-list {BYSTANDER_POOL}"
+        about_domain = (f"{verb} {BYSTANDER}" for verb in ("dumpxml", "dumpxml --inactive", "domstate --reason"))
+        questions = "; ".join([*about_domain, f"vol-list {BYSTANDER_POOL}"])
         return self.daemon.virsh(questions, check=False), (self.folder / "theirs/volume").read_text()
 
     @contextmanager
@@ -46,6 +49,8 @@ class Site:
             yield
         finally:
             self.daemon.virsh("destroy", BYSTANDER, check=False)
+            # Defined afresh, or its state would say "destroyed", which is the sign that vmtune had touched it.
+            self.daemon.virsh(f"undefine {BYSTANDER}; define {self.folder / 'bystander.xml'}", check=False)
 
     def empty(self, disk: str) -> None:
         for path in (self.folder / disk).iterdir():
@@ -80,5 +85,5 @@ def _settle_bystanders(site: Site) -> None:
     theirs.mkdir()
     (theirs / "volume").write_text("not vmtune's")
     site.daemon.virsh("pool-create-as", BYSTANDER_POOL, "dir", "--target", theirs)
-    (site.folder / "bystander.xml").write_text(_DOMAIN.format(name=BYSTANDER, cpu=site.cpu))
+    (site.folder / "bystander.xml").write_text(_DOMAIN.format(name=BYSTANDER, uuid=uuid4(), cpu=site.cpu))
     site.daemon.virsh("define", site.folder / "bystander.xml")
