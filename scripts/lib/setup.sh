@@ -68,7 +68,7 @@ install_actionlint() {
         install_packages actionlint
     else
         has go || install_packages golang
-        GOBIN=$TOOLS/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.6.26 >&2
+        GOBIN=$TOOLS/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.1 >&2
     fi
 }
 

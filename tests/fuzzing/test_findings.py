@@ -107,7 +107,9 @@ def test_modules_that_need_each_other_load_once_each():
 
 def test_a_metric_pattern_that_blows_up_is_stopped(vmtune, monkeypatch):
     monkeypatch.setattr("vmtune.measure.user_command.MAX_SEARCH_SECONDS", 0.05)
-    outcome = vmtune("bench", "--quick", "--cmd", f"echo {'1' * 60}", "--metric", "rate:higher=(1+)+x", status=3)
+    outcome = vmtune(
+        "bench", "--share-cores", "--quick", "--cmd", f"echo {'1' * 60}", "--metric", "rate:higher=(1+)+x", status=3
+    )
     assert "past the limit of 0.05 s" in outcome.stderr
 
 

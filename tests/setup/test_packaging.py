@@ -66,5 +66,5 @@ def test_git_url_without_a_compiler_or_libvirt(checkout, tmp_path):
     (tmp_path / "site/libvirt.py").write_text("raise ModuleNotFoundError(name='libvirt')")
     vmtune("gen", "--profile", "desktop", "--host", "example:desktop", "-o", "guest.xml")
     vmtune("lint", "guest.xml", "--host", "example:desktop", "--ignore", "hugepages-not-reserved")
-    assert "apt-get install gcc" in vmtune("bench", "stream", status=3).stderr
+    assert "apt-get install gcc" in vmtune("bench", "stream", "--share-cores", status=3).stderr
     assert "libvirt-dev with apt" in vmtune("lint", "--all", status=3).stderr

@@ -112,6 +112,11 @@ def _audit_capture(data: bytes) -> None:
     vmtune(*audit, *{"text": (), "dry-run": ("--dry-run",)}.get(form, ("--emit", form)), form=form)
 
 
+def _undated(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.mtime = 0
+    return member
+
+
 def _archives() -> list[bytes]:
     """Folders this deep need the long names of GNU's and POSIX's headers."""
     root = write_sysfs(make_host(cores_per_l3=1), Path("small"))
@@ -119,7 +124,7 @@ def _archives() -> list[bytes]:
     for top, flavour in ((".", tarfile.USTAR_FORMAT), ("x" * 90, tarfile.GNU_FORMAT), ("é" * 50, tarfile.PAX_FORMAT)):
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w", format=flavour) as tar:
-            tar.add(root, top, filter=lambda member: member.replace(mtime=0, deep=False))
+            tar.add(root, top, filter=_undated)
         archives.append(packed.getvalue())
     return archives + [compress(archives[0]) for compress in (gzip.compress, bz2.compress, lzma.compress)]
 
