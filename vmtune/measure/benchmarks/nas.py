@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vmtune.common.limits import MAX_CPUS
 from vmtune.measure.benchmarks.case import Case, Cpus
 from vmtune.measure.benchmarks.definition import Benchmark, Request
 from vmtune.measure.benchmarks.machine import Machine
-from vmtune.measure.benchmarks.parameters import PAGES, Count, Parameter
+from vmtune.measure.benchmarks.parameters import PAGES, THREADS, Parameter
 
 CLASSES = ("S", "W", "A", "B", "C", "D")
 CACHE_MULTIPLE = 1.5
@@ -101,14 +100,7 @@ BENCHMARK = Benchmark(
             words=("auto", *CLASSES),
             headline=True,
         ),
-        Count(
-            "threads",
-            "all",
-            "How many threads, spread far apart; or one on every CPU, core or L3.",
-            most=MAX_CPUS,
-            words=("all", "core", "l3"),
-            headline=True,
-        ),
+        THREADS,
         PAGES,
     ),
     resolve,

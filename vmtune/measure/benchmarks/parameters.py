@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import ClassVar
 
 from vmtune.common.idsets import format_ids, parse_ids
+from vmtune.common.limits import MAX_CPUS
 from vmtune.common.spelling import suggest
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
@@ -125,6 +126,14 @@ class FilePath(Parameter):
         return text
 
 
+THREADS = Count(
+    "threads",
+    "all",
+    "How many threads, spread far apart; or one on every CPU, core or L3.",
+    most=MAX_CPUS,
+    words=("all", "core", "l3"),
+    headline=True,
+)
 PAGES = Parameter(
     "pages",
     "transparent",

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vmtune.common.limits import MAX_CPUS
 from vmtune.measure.benchmarks.case import Argument, Case, Cpus, MemoryNode, Skipped, Value
 from vmtune.measure.benchmarks.definition import Benchmark, Request
 from vmtune.measure.benchmarks.machine import CannotRun, Machine
-from vmtune.measure.benchmarks.parameters import PAGES, Count, Parameter, Size
+from vmtune.measure.benchmarks.parameters import PAGES, THREADS, Count, Parameter, Size
 
 CACHE_MULTIPLE = 4
 VECTORS = {"avx512": ("x86_64", "avx512f"), "avx2": ("x86_64", "avx2"), "sse2": ("x86_64", ""), "neon": ("aarch64", "")}
@@ -77,14 +76,7 @@ BENCHMARK = Benchmark(
     "stream",
     "STREAM-like memory bandwidth: Copy, Scale, Add and Triad.",
     (
-        Count(
-            "threads",
-            "all",
-            "How many threads, spread far apart; or one on every CPU, core or L3.",
-            most=MAX_CPUS,
-            words=("all", "core", "l3"),
-            headline=True,
-        ),
+        THREADS,
         Parameter("stores", "normal", "Ordinary or non-temporal stores.", words=("normal", "nt")),
         Size(
             "size",
