@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.commands import PROJECT, Outcome
 from tests.support.slots import emulator_slots
+
+START_SECONDS = 240
 
 
 class Lab:
@@ -34,14 +37,27 @@ def nested_lab(seconds):
     command = [PROJECT / "scripts/nested-lab", sys.executable, Path(__file__).with_name("inside.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environment = os.environ | {"NESTED_LAB_SECONDS": str(seconds)}
-    with emulator_slots(1), subprocess.Popen(command, env=environment, **pipes) as process:
-        try:
-            said = []
-            while (line := process.stdout.readline()) != "ready\n":
-                assert line, f"the lab did not start: {said}"
-                said.append(line)
-            yield Lab(process)
-            print("end", file=process.stdin, flush=True)
-            assert process.wait(60) == 0
-        finally:
-            process.terminate()
+    for _ in range(2):  # QEMU's emulator hangs a boot now and then
+        with emulator_slots(1), subprocess.Popen(command, env=environment, **pipes) as process:
+            try:
+                if _comes_up(process):
+                    yield Lab(process)
+                    print("end", file=process.stdin, flush=True)
+                    assert process.wait(60) == 0
+                    return
+            finally:
+                process.terminate()
+    raise AssertionError("the lab did not start")
+
+
+def _comes_up(process):
+    limit = threading.Timer(START_SECONDS, process.terminate)
+    limit.start()
+    try:
+        for line in process.stdout:
+            if line == "ready\n":
+                return True
+            print(line, end="")
+        return False
+    finally:
+        limit.cancel()

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -15,7 +16,7 @@ from vmtune.common.resources import static_program
 from vmtune.errors import EnvironmentFailure, RunFailure
 from vmtune.host.filetree import live_tree
 from vmtune.virt.failures import GuestStalled
-from vmtune.virt.guest import MAX_CONSOLE_BYTES
+from vmtune.virt.guest import MAX_CONSOLE_BYTES, Guest
 from vmtune.virt.image.cmdline import host_arguments
 from vmtune.virt.lab import open_lab
 from vmtune.virt.model import GUEST_BENCH, GUEST_DISK, LabOptions, Payload
@@ -136,6 +137,21 @@ def test_a_panic_comes_with_the_console(lab):
     ):
         pass
     assert not isinstance(failure.value, GuestStalled)
+    assert lab.connection.handle.listAllDomains() == []
+
+
+@pytest.mark.parametrize("hangs", [1, 2])
+def test_an_emulated_boot_that_hangs_is_tried_once_more(lab, monkeypatch, caplog, hangs):
+    greet, no_time_to_boot = Guest.greet, iter([0.01] * hangs)
+    monkeypatch.setattr(
+        Guest,
+        "greet",
+        lambda guest, hello, seconds, silence: greet(guest, hello, next(no_time_to_boot, seconds), silence),
+    )
+    outcome = nullcontext() if hangs == 1 else pytest.raises(GuestStalled, match="hung while booting")
+    with outcome, lab.boot(make_domain(), SMALL) as guest:
+        assert guest.seen.kernel == lab.info.kernel_release
+    assert caplog.text.count("Booting it once more") == 1
     assert lab.connection.handle.listAllDomains() == []
 
 

@@ -75,6 +75,10 @@ class GuestStalled(RunFailure):
     """The guest stopped or fell silent without a complaint from its kernel, as it does on a broken KVM."""
 
 
+class GuestHung(GuestStalled):
+    """The guest still runs, and has not answered in time."""
+
+
 def start_failure(name: str, reason: str) -> EnvironmentFailure:
     reason = _MISSING_FEATURE.sub("", reason)
     message = f"the guest {name} did not start: {reason.strip()}"
@@ -97,7 +101,8 @@ def run_failure(name: str, event: str, console: bytes, hint: str | None = None) 
     elif "no word from vmtune" in text:
         message, hint = "ended itself, having heard nothing from vmtune", "Do not suspend vmtune while it measures."
     else:
-        kind = RunFailure if "vmtune-agent:" in text else GuestStalled
+        stalled = GuestHung if event.startswith("hung") else GuestStalled
+        kind = RunFailure if "vmtune-agent:" in text else stalled
         return kind(f"the guest {name} {event}{_console_end(text)}", hint)
     return RunFailure(f"the guest {name} {message}{_console_end(text)}", hint)
 

@@ -38,6 +38,7 @@ from vmtune.virt.boot_files import Place, boot_files
 from vmtune.virt.clock import emulated_clock_arguments
 from vmtune.virt.connection import Connection, NoDaemon, libvirt_errors, open_connection, resolve_uri
 from vmtune.virt.embedded import EMBEDDED_URI, clear_abandoned_roots, open_embedded
+from vmtune.virt.failures import GuestHung
 from vmtune.virt.greeting import hello
 from vmtune.virt.guest import Guest, paused_guest
 from vmtune.virt.image.cmdline import host_arguments
@@ -113,12 +114,23 @@ class Lab:
 
     @contextmanager
     def boot_all(self, wanted: Wanted, *, paused: bool = False) -> Iterator[list[Guest]]:
-        with self._started(wanted, self.info.emulated) as guests:
-            if not paused:
-                vcpus = sum(guest.prepared.domain.vcpus for guest in guests)
-                gib = sum(guest.prepared.domain.memory_kib for guest in guests) / GIB
-                self._wake(guests, [request for _, request in wanted], self._options.boot_seconds + 2 * vcpus + gib)
-            yield guests
+        # QEMU's emulator hangs a boot now and then, so there a first attempt is short and has a second after it.
+        for patience in (1 / 3, 1) if self.info.emulated else (1,):
+            with self._started(wanted, self.info.emulated) as guests:
+                try:
+                    if not paused:
+                        self._wake(guests, [request for _, request in wanted], patience * self._boot_seconds(guests))
+                except GuestHung as hang:
+                    if patience == 1:
+                        raise
+                    log.warning("%s. Booting it once more.", hang.message.partition("\n")[0])
+                    continue
+                yield guests
+                return
+
+    def _boot_seconds(self, guests: Sequence[Guest]) -> float:
+        domains = [guest.prepared.domain for guest in guests]
+        return self._options.boot_seconds + sum(2 * domain.vcpus + domain.memory_kib / GIB for domain in domains)
 
     @contextmanager
     def _started(self, wanted: Wanted, emulated: bool) -> Iterator[list[Guest]]:
