@@ -12,7 +12,7 @@ from vmtune.host.filetree import FileTree
 from vmtune.host.model import Host
 from vmtune.host.sources import read_host_and_tree
 from vmtune.plan.profile import Profile
-from vmtune.virt.connection import is_remote, is_uri
+from vmtune.virt.connection import is_elsewhere, is_uri
 from vmtune.virt.definitions import resident_domains
 from vmtune.virt.processes import qemu_processes
 from vmtune.virt.site import Site
@@ -24,14 +24,14 @@ log = logging.getLogger(__name__)
 def audited_host(site: Site) -> tuple[Host, FileTree | None]:
     """A remote host shows only what libvirt tells of it."""
     by_uri = is_uri(site.host) if site.host else True
-    if by_uri and (is_remote(site.uri) or not site.uri.startswith("qemu")):
+    if by_uri and is_elsewhere(site.uri):
         return load_host(site.uri, site.arch), None
     return read_host_and_tree(None if by_uri else site.host, site.arch)
 
 
 def _named_guests(site: Site, specs: Sequence[str]) -> list[Domain]:
     """Each guest once. One that runs already holds its huge pages, even if its file is no live dump."""
-    here = site.host is None and not is_remote(site.uri)
+    here = site.host is None and not is_elsewhere(site.uri)
     running = {qemu.name for qemu in qemu_processes()} if here and specs else set()
     guests: dict[tuple[str, str | None], Domain] = {}
     for spec, domain in zip(specs, load_domains(specs, site.uri, live=True), strict=True):

@@ -39,6 +39,11 @@ class Connection:
             return str(self.handle.getHostname())
 
     @property
+    def capabilities(self) -> str:
+        with libvirt_errors(f"cannot read the host of {self.uri}"):
+            return str(self.handle.getCapabilities())
+
+    @property
     def libvirt_version(self) -> tuple[int, int, int]:
         with libvirt_errors(f"cannot read libvirt's version on {self.uri}"):
             return _version(self.handle.getLibVersion())
@@ -68,6 +73,11 @@ def is_remote(uri: str) -> bool:
         return bool(urlsplit(uri).hostname)
     except ValueError as error:
         raise InputError(f"{uri!r} is not a URI: {error}", f"Write it like {SYSTEM_URI}.") from None
+
+
+def is_elsewhere(uri: str) -> bool:
+    """Whether this machine's /sys and /proc say nothing of the URI's host: it is remote, or Xen's, or a test's."""
+    return is_remote(uri) or not uri.startswith("qemu")
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from vmtune.common.safe_xml import Element, parse_xml
 from vmtune.errors import InputError
 from vmtune.host.identity import canonical_arch, tidy
 from vmtune.plan.target import parse_target
-from vmtune.virt.connection import Connection, libvirt_errors
+from vmtune.virt.connection import Connection
 from vmtune.virt.sources import kvm_capabilities
 
 _SOURCES = "Give a libvirt URI, or a file from virsh domcapabilities --virttype kvm or virsh capabilities."
@@ -30,8 +30,7 @@ class NoCpuData(InputError):
 
 
 def connection_cpu(connection: Connection) -> HostCpu:
-    with libvirt_errors(f"cannot read the host of {connection.uri}"):
-        return _parse(kvm_capabilities(connection) or connection.handle.getCapabilities(), connection.uri)
+    return _parse(kvm_capabilities(connection) or connection.capabilities, connection.uri)
 
 
 def read_cpu(path: str) -> HostCpu:

@@ -14,7 +14,7 @@ from vmtune.plan.model import Layout, Occupancy
 from vmtune.plan.planner import plan_guests
 from vmtune.plan.profile import Profile
 from vmtune.plan.target import Target, parse_version, read_target
-from vmtune.virt.connection import NoDaemon, is_remote, is_uri, open_connection, resolve_uri
+from vmtune.virt.connection import NoDaemon, is_elsewhere, is_uri, open_connection, resolve_uri
 from vmtune.virt.definitions import resident_domains
 from vmtune.virt.sources import load_domains, load_host, load_target
 
@@ -104,7 +104,7 @@ class Site:
         Otherwise a host read from a file is planned on its own, and this machine's libvirt is asked only if it answers.
         `host` and `beside` are a host and more guests to avoid that the caller has already read.
         """
-        elsewhere = self.host is None and (is_remote(self.uri) or not self.uri.startswith("qemu"))
+        elsewhere = self.host is None and is_elsewhere(self.uri)
         host = host or load_host(self.uri if elsewhere else self.host, self.arch)
         named = self.connect is not None or is_uri(self.host or "")
         live = connected or named or elsewhere or (self.host is None and self._answers())
@@ -112,14 +112,16 @@ class Site:
         for domain in avoided.values():
             domain.require_readable()
         residents = resident_domains(self.uri, pending=True) if live and self.avoid_live else []
-        return Survey(host, self._target(host, live), tuple(avoided.values()), tuple(residents), live)
+        target = self.target(host, self.uri if live else None)
+        return Survey(host, target, tuple(avoided.values()), tuple(residents), live)
 
-    def _target(self, host: Host, live: bool) -> Target:
+    def target(self, host: Host, uri: str | None) -> Target:
+        """What the flags say that libvirt supports. Without them, the connection at `uri` is asked, if any."""
         version = parse_version(self.libvirt) if self.libvirt else None
         if self.domcaps:
             return read_target(self.domcaps, version)
-        if live and version is None:
-            return load_target(self.uri, host.arch)
+        if uri and version is None:
+            return load_target(uri, host.arch)
         return Target(libvirt=version)
 
     def _answers(self) -> bool:

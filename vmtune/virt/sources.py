@@ -29,8 +29,7 @@ def load_host(source: str | None, arch: str | None = None) -> Host:
 
 def host_of(connection: Connection) -> Host:
     """The machine behind a connection, with its huge pages as they are now."""
-    with libvirt_errors(f"cannot read the host of {connection.uri}"):
-        host = parse_capabilities(connection.handle.getCapabilities(), connection.uri)
+    host = parse_capabilities(connection.capabilities, connection.uri)
     return replace(host, name=connection.hostname, nodes=tuple(_with_free_pages(connection, n) for n in host.nodes))
 
 
@@ -51,8 +50,7 @@ def _with_free_pages(connection: Connection, node: Node) -> Node:
 
 def security_models(connection: Connection) -> tuple[str, ...]:
     """The drivers that confine its guests, such as dac, selinux and apparmor."""
-    with libvirt_errors(f"cannot read the host of {connection.uri}"):
-        capabilities = parse_xml(connection.handle.getCapabilities(), connection.uri)
+    capabilities = parse_xml(connection.capabilities, connection.uri)
     return tuple(model.text or "" for model in capabilities.iterfind("host/secmodel/model"))
 
 

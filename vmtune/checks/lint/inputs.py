@@ -7,11 +7,11 @@ from typing import NamedTuple
 from vmtune.domain.view import Domain
 from vmtune.errors import EnvironmentFailure, InputError
 from vmtune.host.model import Host
-from vmtune.plan.target import Target, parse_version, read_target
-from vmtune.virt.connection import is_remote, is_uri
+from vmtune.plan.target import Target
+from vmtune.virt.connection import is_elsewhere, is_uri
 from vmtune.virt.processes import qemu_processes
 from vmtune.virt.site import Site
-from vmtune.virt.sources import load_domains, load_host, load_target, names_a_file, running_domains
+from vmtune.virt.sources import load_domains, load_host, names_a_file, running_domains
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def gather_lint_inputs(specs: Sequence[str], all_domains: bool, site: Site) -> L
     domains = load_domains(specs, uri, all_domains)
     uses_connection = all_domains or site.connect is not None or not all(map(names_a_file, specs))
     connected = is_uri(site.host) if site.host else uses_connection
-    elsewhere = connected and site.host is None and (is_remote(uri) or not uri.startswith("qemu"))
+    elsewhere = connected and site.host is None and is_elsewhere(uri)
     host = load_host(uri if elsewhere else site.host, site.arch)
     running = {domain.name for domain in running_domains(site.host or uri)} if connected else set()
     if site.host is None and not elsewhere:
@@ -40,12 +40,8 @@ def gather_lint_inputs(specs: Sequence[str], all_domains: bool, site: Site) -> L
 
 
 def _target(site: Site, host: Host, connected: bool) -> Target:
-    version = parse_version(site.libvirt) if site.libvirt else None
-    if site.domcaps:
-        return read_target(site.domcaps, version)
-    if connected and version is None:
-        try:
-            return load_target(site.host or site.uri, host.arch)
-        except EnvironmentFailure as failure:  # a read-only user may list domains, but not probe QEMU
-            log.warning("going on without domain capabilities: %s", failure.message)
-    return Target(libvirt=version)
+    try:
+        return site.target(host, (site.host or site.uri) if connected else None)
+    except EnvironmentFailure as failure:  # a read-only user may list domains, but not probe QEMU
+        log.warning("going on without domain capabilities: %s", failure.message)
+        return Target()
