@@ -10,7 +10,8 @@ from vmtune.checks.audit.lasting import FORMS, lasting_form
 from vmtune.checks.finding import Findings
 from vmtune.cli.findings import FindingsOutput, findings_options
 from vmtune.cli.output import emit, say
-from vmtune.cli.planning import AvoidsMany, ProfileChoice, planning_options
+from vmtune.cli.paths import refuse_overwriting, with_folders_opened
+from vmtune.cli.planning import AvoidsMany, ProfileChoice, planning_files, planning_options
 from vmtune.common.stored import to_json
 from vmtune.common.text import plural, printable
 from vmtune.errors import InputError
@@ -60,8 +61,8 @@ def command(
 ) -> None:
     """Check that a host is set up for its guests; fix and revert.
 
-    The guests are DOMAINs (files, or names on --connect), those that --profile plans, or else the connection's
-    running and autostart ones.
+    The guests are DOMAINs (files, a DIR/ of them, or names on --connect), those that --profile plans, or else the
+    connection's running and autostart ones.
     """
     output = FindingsOutput(**reporting)
     rule_ids = [each.id for each in audit_rules()]
@@ -77,6 +78,8 @@ def command(
             )
         _revert(dry_run, output)
         return
+    domains = with_folders_opened(domains)
+    refuse_overwriting(output.output, [*domains, *site.avoid, *planning_files(choice, site)])
     host, files = audited_host(site)
     guests = audited_guests(site, host, domains, choice.load() if choice.given else None)
     audit = audit_host(host, files, guests, ignored)

@@ -10,6 +10,7 @@ import click
 
 from vmtune.cli.options import F, combine, format_option
 from vmtune.cli.output import emit, say, terminal_width
+from vmtune.cli.paths import is_folder
 from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
 from vmtune.domain.formats import FORMATS, Tuned
@@ -24,7 +25,7 @@ _FILES_AT_ONCE = 32  # each write waits for the disk, which can commit many toge
 def delivery_options(function: F) -> F:
     """Passes `output_format`, `output` and `quiet`."""
     return combine(
-        format_option(*FORMATS),
+        format_option(*FORMATS, by_suffix=True),
         click.option(
             "-o",
             "--output",
@@ -42,10 +43,6 @@ def render_files(tuned: Tuned, output_format: str, output: str | None) -> dict[s
     if form.bundle and len(files) > 1 and not is_folder(output):
         return {output_format: form.bundle(files)}
     return files
-
-
-def is_folder(output: str | None) -> bool:
-    return output is not None and (output.endswith("/") or os.path.isdir(output))
 
 
 def require_room(files: dict[str, str], output: str | None) -> None:

@@ -22,7 +22,7 @@ findings_options = combine(
         show_default=True,
         help="Exit with status 1 for findings at least this severe.",
     ),
-    format_option(*FORMATS),
+    format_option(*FORMATS, by_suffix=True),
     output_option,
 )
 

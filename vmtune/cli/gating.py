@@ -24,7 +24,9 @@ from vmtune.report.wording import limit_text
 
 _PERCENTAGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})\s*%")
 
-results_format_option = format_option("terminal", "markdown", "html", "json", "csv", "junit")
+RESULTS_FORMATS = ("terminal", "markdown", "html", "json", "csv", "junit")
+
+results_format_option = format_option(*RESULTS_FORMATS)
 
 
 @dataclass(frozen=True)

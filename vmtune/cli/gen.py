@@ -6,7 +6,15 @@ import click
 
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
 from vmtune.cli.output import say
-from vmtune.cli.planning import AvoidsMany, ProfileChoice, common_cpu, migration_option, planning_options
+from vmtune.cli.paths import refuse_overwriting
+from vmtune.cli.planning import (
+    AvoidsMany,
+    ProfileChoice,
+    common_cpu,
+    migration_option,
+    planning_files,
+    planning_options,
+)
 from vmtune.common.text import plural
 from vmtune.domain.formats import Tuned
 from vmtune.domain.writer import render_domain
@@ -45,6 +53,7 @@ def command(
     The reasons, a map of the host and any warnings go to stderr. One profile file can describe unlike guests
     together: `vmtune profiles --help` shows how.
     """
+    refuse_overwriting(output, [*planning_files(choice, site), *migrate_to])
     profile = choice.load()
     survey = site.survey(connected=define)
     layout = survey.plan(common_cpu(choice, profile, survey, site, migrate_to))

@@ -4,6 +4,7 @@ import click
 
 from vmtune.cli.options import arch_option, format_option, host_option, output_option
 from vmtune.cli.output import emit, terminal_width
+from vmtune.cli.paths import refuse_overwriting
 from vmtune.host.examples import example_shapes
 from vmtune.host.snapshot import snapshot_json
 from vmtune.report.host_tree import render_host
@@ -21,7 +22,7 @@ Examples:
 @host_option
 @arch_option
 @click.option("--examples", is_flag=True, help="List the built-in machines.")
-@format_option("text", "json")
+@format_option("text", "json", by_suffix=True)
 @output_option
 def command(host_source: str | None, arch: str | None, examples: bool, output_format: str, output: str | None) -> None:
     """Show a host's sockets, nodes, L3s, cores and memory.
@@ -32,6 +33,8 @@ def command(host_source: str | None, arch: str | None, examples: bool, output_fo
     if examples:
         emit("".join(f"example:{name:<10} {shape.summary}\n" for name, shape in example_shapes().items()), output)
         return
+    if output_format != "json":  # a snapshot may take its source's place
+        refuse_overwriting(output, [host_source])
     host = load_host(host_source, arch)
     emit(
         snapshot_json(host) if output_format == "json" else render_host(host, 80 if output else terminal_width()),

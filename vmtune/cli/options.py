@@ -4,19 +4,29 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
+
+from vmtune.cli.paths import implied_format
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def format_option(*formats: str) -> Callable[[F], F]:
-    """Passes `output_format`. The first format is the default."""
+def format_option(*formats: str, by_suffix: bool = False) -> Callable[[F], F]:
+    """Passes `output_format`. The first format is the default, unless `by_suffix` lets the -o file's name choose."""
+
+    def choose(context: click.Context, _parameter: click.Parameter, value: str) -> str:
+        if context.get_parameter_source("output_format") is not ParameterSource.DEFAULT:
+            return value
+        return implied_format(context.params.get("output"), formats) or value  # click takes what was given first
+
+    default = f"{formats[0]}, or by the suffix of -o" if by_suffix else formats[0]
     return click.option(
         "--format",
         "output_format",
         type=click.Choice(formats, case_sensitive=False),
         default=formats[0],
-        show_default=True,
-        help="The form of the output.",
+        callback=choose if by_suffix else None,
+        help=f"The form of the output.  [default: {default}]",
     )
 
 

@@ -9,9 +9,10 @@ from typing import Any, cast
 import click
 
 from vmtune.cli.options import F, arch_option, combine, connect_option, host_option
+from vmtune.cli.paths import with_folders_opened
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
-from vmtune.plan.loading import load_profile, parse_overrides
+from vmtune.plan.loading import load_profile, parse_overrides, profile_names
 from vmtune.plan.profile import Profile
 from vmtune.virt.site import Site, Survey
 
@@ -96,7 +97,9 @@ def _profile_options(flags: dict[str, tuple[str, dict[str, Any]]]) -> Callable[[
 def _site(options: dict[str, Any]) -> Site:
     names = ("host_source", "arch", "connect", "domcaps", "libvirt_version", "avoid")
     host, arch, connect, domcaps, libvirt, avoid = (options.pop(name) for name in names)
-    return Site(host, arch, connect, domcaps, libvirt, avoid, avoid_live=not options.pop("no_avoid"))
+    return Site(
+        host, arch, connect, domcaps, libvirt, with_folders_opened(avoid), avoid_live=not options.pop("no_avoid")
+    )
 
 
 def profile_options(function: F) -> F:
@@ -144,6 +147,11 @@ def common_cpu(
     from vmtune.virt.migration import with_common_cpu
 
     return with_common_cpu(profile, site, survey, hosts, old)
+
+
+def planning_files(choice: ProfileChoice, site: Site) -> list[str | None]:
+    """The files that describe what to plan, and on what. A built-in profile's name is not one."""
+    return [None if choice.name in profile_names() else choice.name, site.host, site.domcaps]
 
 
 def planning_options(function: F) -> F:

@@ -25,7 +25,7 @@ Examples:
 
 @click.command(epilog=EXAMPLES)
 @click.argument("name", required=False)
-@format_option("text", "json")
+@format_option("text", "json", by_suffix=True)
 @output_option
 def command(name: str | None, output_format: str, output: str | None) -> None:
     """List the profiles, or print one to start from.

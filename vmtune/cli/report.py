@@ -3,19 +3,17 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
-from vmtune.cli.gating import Reporting, page_style, report_options
+from vmtune.cli.gating import RESULTS_FORMATS, Reporting, page_style, report_options
 from vmtune.cli.options import output_option
 from vmtune.cli.output import emit
+from vmtune.cli.paths import files_in, implied_format, refuse_overwriting
 from vmtune.errors import InputError
 from vmtune.measure.fleet import group_hosts, summarise_host
 from vmtune.measure.storage import load_results
 from vmtune.report.fleet import Fleet, render_fleet
-
-_FORMATS_BY_SUFFIX = {".html": "html", ".md": "markdown", ".json": "json", ".csv": "csv", ".xml": "junit"}
 
 
 @click.command(
@@ -42,10 +40,9 @@ def command(context: click.Context, sources: tuple[str, ...], output: str | None
     paths = list({os.path.realpath(path): path for path in _files(sources)}.values())
     if output and output != "-":
         _refuse_overwriting(output, paths)
+        refuse_overwriting(output, [context.params["baseline"]])
         if context.get_parameter_source("output_format") is click.core.ParameterSource.DEFAULT:
-            reporting = replace(
-                reporting, output_format=_FORMATS_BY_SUFFIX.get(Path(output).suffix.lower(), "terminal")
-            )
+            reporting = replace(reporting, output_format=implied_format(output, RESULTS_FORMATS) or "terminal")
     if len(paths) == 1 and not os.path.isdir(sources[0]):
         reporting.finish(load_results(paths[0]), output)
     else:
@@ -54,10 +51,10 @@ def command(context: click.Context, sources: tuple[str, ...], output: str | None
 
 def _files(sources: Sequence[str]) -> Iterator[str]:
     for source in sources:
-        found = sorted(map(str, Path(source).glob("*.json"))) if os.path.isdir(source) else [source]
-        if not found:
-            raise InputError(f"the folder {source} holds no .json files", "Save each host's results with compare -o.")
-        yield from found
+        if os.path.isdir(source):
+            yield from files_in(source, ".json", "Save each host's results with compare -o.")
+        else:
+            yield source
 
 
 def _refuse_overwriting(output: str, paths: Sequence[str]) -> None:

@@ -10,7 +10,16 @@ from msgspec.structs import replace
 from vmtune.checks.lint.engine import lint_domains
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
 from vmtune.cli.output import emit, say
-from vmtune.cli.planning import AvoidsMany, ProfileChoice, common_cpu, migration_option, site_options, tuning_options
+from vmtune.cli.paths import refuse_overwriting
+from vmtune.cli.planning import (
+    AvoidsMany,
+    ProfileChoice,
+    common_cpu,
+    migration_option,
+    planning_files,
+    site_options,
+    tuning_options,
+)
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.domain.changes import needs_restart
@@ -88,6 +97,8 @@ def command(
         raise InputError(f"--diff shows XML, so it cannot go with --format {output_format}", "Keep one of them.")
     if wanted.in_place:
         require_editable(source)
+    replaces_source = output_format == "xml" and not diff
+    refuse_overwriting(output, [None if replaces_source else source, *planning_files(choice, site), *migrate_to])
     profile = choice.load()
     by_name = not names_a_file(source)
     with ExitStack() as stack:

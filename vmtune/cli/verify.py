@@ -7,6 +7,7 @@ import click
 from vmtune.checks.verify.verifier import verify_domain, verify_rules
 from vmtune.cli.findings import FindingsOutput, findings_options
 from vmtune.cli.options import connect_option
+from vmtune.cli.paths import refuse_overwriting
 from vmtune.errors import InputError
 from vmtune.host.sources import read_host
 from vmtune.virt.connection import is_remote, resolve_uri
@@ -35,5 +36,6 @@ def command(spec: str, connect: str | None, **output: Any) -> None:
             f"verify reads this machine's /proc, and {resolve_uri(connect)} is another machine",
             "Run it there: ssh HOST sudo vmtune verify DOMAIN",
         )
+    refuse_overwriting(output["output"], [spec])
     result = verify_domain(load_domain(spec, connect, live=True), read_host())
     FindingsOutput(**output).finish(result, (each.id for each in verify_rules()))
