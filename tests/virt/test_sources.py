@@ -9,7 +9,7 @@ import pytest
 from tests.support.commands import run_as_process
 from tests.virt.support import domain_xml
 from vmtune.errors import EnvironmentFailure, InputError
-from vmtune.virt.connection import is_remote, resolve_uri
+from vmtune.virt.connection import is_elsewhere, is_remote, resolve_uri
 from vmtune.virt.embedded import open_embedded
 from vmtune.virt.lab import open_lab
 from vmtune.virt.model import LabOptions
@@ -30,6 +30,11 @@ def test_only_a_uri_with_a_host_is_remote():
     assert not is_remote("qemu+unix:///system?socket=/a/b")
     with pytest.raises(InputError, match="is not a URI"):
         is_remote("qemu://[/system")
+
+
+def test_only_a_local_qemu_driver_is_described_by_this_machines_files():
+    assert not is_elsewhere("qemu:///session")
+    assert all(map(is_elsewhere, ("qemu+ssh://127.0.0.1/system", "xen:///system", "test:///default")))
 
 
 def test_files_and_names_mix_in_order_and_all_adds_the_rest(tmp_path):
