@@ -15,6 +15,7 @@ from vmtune.cli.planning import (
     planning_files,
     planning_options,
 )
+from vmtune.cli.platforms import for_platform, survey_with_files
 from vmtune.common.text import plural
 from vmtune.domain.formats import Tuned
 from vmtune.domain.writer import render_domain
@@ -55,9 +56,10 @@ def command(
     """
     refuse_overwriting(output, [*planning_files(choice, site), *migrate_to])
     profile = choice.load()
-    survey = site.survey(connected=define)
+    survey, host_files = survey_with_files(site, connected=define)
     layout = survey.plan(common_cpu(choice, profile, survey, site, migrate_to))
     tuned = Tuned(survey.host, layout, {guest.name: render_domain(guest) for guest in layout.guests})
+    tuned = for_platform(tuned, output_format, host_files)
     files = render_files(tuned, output_format, output)
     if define and output is None and len(files) > 1:
         files = {}  # the connection is where they go

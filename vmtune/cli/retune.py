@@ -20,6 +20,7 @@ from vmtune.cli.planning import (
     site_options,
     tuning_options,
 )
+from vmtune.cli.platforms import for_platform, survey_with_files
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.domain.changes import needs_restart
@@ -106,7 +107,8 @@ def command(
         connection = stack.enter_context(open_connection(site.uri)) if by_name or wanted.define or wanted.live else None
         if connection and by_name:
             domain = stored_definition(connection, domain.name) or domain
-        survey = site.survey(connected=connection is not None).without(domain)
+        survey, host_files = survey_with_files(site, connected=connection is not None)
+        survey = survey.without(domain)
         profile = common_cpu(choice, profile, survey, site, migrate_to, domain)
         profile = replace(profile, near=(*profile.near, *near), os="windows" if add_hyperv else profile.os)
         profile = profile_for(domain, profile, survey.host, choice.overrides)
@@ -116,6 +118,7 @@ def command(
             require_movable(running, retuned.after)
 
         tuned = Tuned(survey.host, retuned.layout, {domain.name: as_utf8(retuned.after.xml)})
+        tuned = for_platform(tuned, output_format, host_files)
         if diff:
             emit(unified_diff(retuned.before.xml, retuned.after.xml, domain.source), output)
         elif output or output_format != "xml" or not any(actions.values()):

@@ -25,15 +25,18 @@ class Format:
     suffix: str
     render: Callable[[Tuned], dict[str, str]]
     bundle: Callable[[dict[str, str]], str] | None = None
+    on_host_libvirt: bool = True
+    """False where the platform starts guests its own way, and mounts hugetlbfs for them."""
 
 
-def _export(module: str, bundles: bool = True) -> Format:
+def _export(module: str, bundles: bool = True, on_host_libvirt: bool = True) -> Format:
     """Imported on first use, so that XML does not wait for it. An export names its files in full."""
     name = f"vmtune.domain.exports.{module}"
     return Format(
         "",
         lambda tuned: import_module(name).render(tuned),
         (lambda files: import_module(name).bundle(files)) if bundles else None,
+        on_host_libvirt,
     )
 
 
@@ -78,7 +81,7 @@ FORMATS = {
     "json": Format(".json", _json),
     "virt-install": _export("virt_install"),
     "nova": _export("nova"),
-    "kubevirt": _export("kubevirt"),
-    "proxmox": _export("proxmox"),
-    "xl": _export("xl", bundles=False),
+    "kubevirt": _export("kubevirt", on_host_libvirt=False),
+    "proxmox": _export("proxmox", on_host_libvirt=False),
+    "xl": _export("xl", bundles=False, on_host_libvirt=False),
 }

@@ -66,7 +66,7 @@ def advise_on_pages(host: Host, needs: Sequence[PageNeed], held: Sequence[PageNe
     if short:
         notes.warn(_reserving(host, short, boot_arguments(host, needs, held)))
     for size in dict.fromkeys(need.size_kib for need in needs):
-        if advice := _mounting(host, size):
+        if advice := mount_advice(host, size):
             notes.warn(advice)
     for node, on_node in grouped(short, lambda pool: pool.node).items():
         if node is not None:
@@ -94,7 +94,7 @@ def _reserving(host: Host, short: list[PageNeed], arguments: tuple[str, ...]) ->
     return "\n".join([*lines, f"  {' '.join(arguments)}"])
 
 
-def _mounting(host: Host, size: int) -> str | None:
+def mount_advice(host: Host, size: int) -> str | None:
     """Distributions mount the default size only, so that one is trusted where mounts are unknown."""
     if host.hugetlbfs_kib is not None:
         if size in host.hugetlbfs_kib:
