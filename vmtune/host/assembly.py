@@ -1,12 +1,12 @@
 """The step that every reader ends with: turn what it saw into a Host in canonical form."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
 import msgspec
 
+from vmtune.common.grouping import grouped
 from vmtune.host.model import CoreKind, Cpu, Device, Host, Node, PagePool
 
 UNKNOWN_ARCH: Final = ""  # `sources` settles it before anyone else sees the host
@@ -99,10 +99,7 @@ def _total(parts: Sequence[int | None]) -> int | None:
 def _total_pools(nodes: Sequence[Node]) -> tuple[PagePool, ...] | None:
     if all(node.hugepages is None for node in nodes):
         return None
-    by_size = defaultdict(list)
-    for node in nodes:
-        for pool in node.hugepages or ():
-            by_size[pool.size_kib].append(pool)
+    by_size = grouped((pool for node in nodes for pool in node.hugepages or ()), lambda pool: pool.size_kib)
     return tuple(
         PagePool(size, sum(pool.total for pool in pools), _total([pool.free for pool in pools]))
         for size, pools in sorted(by_size.items())

@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections import Counter
 
 import msgspec
 
+from vmtune.common.grouping import grouped
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.host.assembly import RawCpu, assemble
@@ -64,10 +64,7 @@ def _part_repeated_cores(cpus: list[RawCpu]) -> None:
 
     Such namesakes have different L2s. So do the halves of a POWER core, whose CPUs are consecutive.
     """
-    cores: dict[Hashable, list[RawCpu]] = defaultdict(list)
-    for cpu in cpus:
-        cores[cpu.core].append(cpu)
-    for members in cores.values():
+    for members in grouped(cpus, lambda cpu: cpu.core).values():
         ids = [cpu.id for cpu in members]
         if len(ids) < 4 or max(ids) - min(ids) >= len(ids):
             for cpu in members:

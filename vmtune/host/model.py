@@ -3,12 +3,14 @@
 A fact that the source lacks is None. An empty tuple means "known to be none".
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Final, Literal, NamedTuple, TypeVar
 
 import msgspec
+
+from vmtune.common.grouping import grouped
 
 CoreKind = Literal["performance", "efficiency"]
 UNLIMITED: Final = -1
@@ -140,7 +142,7 @@ class Host(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def cores(self) -> tuple[Core, ...]:
         return tuple(
             Core(key, ids, first.socket, first.node, first.l3, first.kind)
-            for key, ids in group_cpus(self.cpus, lambda cpu: cpu.core).items()
+            for key, ids in self._cpus_by(lambda cpu: cpu.core).items()
             for first in [self.cpu_by_id[ids[0]]]
         )
 
@@ -156,20 +158,20 @@ class Host(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def l2s(self) -> dict[int, Cache]:
-        return _caches(group_cpus(self.cpus, lambda cpu: cpu.l2), self.l2_kib)
+        return _caches(self._cpus_by(lambda cpu: cpu.l2), self.l2_kib)
 
     @cached_property
     def l3s(self) -> dict[int, Cache]:
-        return _caches(group_cpus(self.cpus, lambda cpu: cpu.l3), self.l3_kib)
+        return _caches(self._cpus_by(lambda cpu: cpu.l3), self.l3_kib)
 
     @cached_property
     def socket_cpus(self) -> dict[int | None, tuple[int, ...]]:
-        return group_cpus(self.cpus, lambda cpu: cpu.socket)
+        return self._cpus_by(lambda cpu: cpu.socket)
 
     @cached_property
     def node_cpus(self) -> dict[int | None, tuple[int, ...]]:
         """The CPUs of each node that has some; CPUs on no known node are under None."""
-        return group_cpus(self.cpus, lambda cpu: cpu.node)
+        return self._cpus_by(lambda cpu: cpu.node)
 
     @cached_property
     def memory_nodes(self) -> tuple[int, ...]:
@@ -181,6 +183,10 @@ class Host(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             and node.id in self.node_cpus
             and (self.allowed_nodes is None or node.id in self.allowed_nodes)
         )
+
+    def whole_cores(self, cpus: Iterable[int]) -> frozenset[int]:
+        """The online ones of these CPUs, with their siblings."""
+        return frozenset(sibling for cpu in self.online.intersection(cpus) for sibling in self.core_of[cpu].cpus)
 
     def last_level_cache(self, cpu: int) -> Cache | None:
         """The CPU's L3, or its L2 where it has no L3."""
@@ -216,6 +222,9 @@ class Host(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
         return {place: nearest(*place) for place in places}
 
+    def _cpus_by(self, key: Callable[[Cpu], Key]) -> dict[Key, tuple[int, ...]]:
+        return {name: tuple(cpu.id for cpu in cpus) for name, cpus in grouped(self.cpus, key).items()}
+
     def with_implicit_node(self) -> "Host":
         """This host, with everything on a node 0 if it has no nodes at all."""
         if self.nodes:
@@ -225,14 +234,6 @@ class Host(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             cpus=tuple(msgspec.structs.replace(cpu, node=0) for cpu in self.cpus),
             nodes=(Node(id=0, memory_kib=self.memory_kib, hugepages=self.hugepages),),
         )
-
-
-def group_cpus(cpus: Iterable[Cpu], key: Callable[[Cpu], Key]) -> dict[Key, tuple[int, ...]]:
-    """CPU ids by key, with the groups in the order of their first CPUs."""
-    groups: dict[Key, list[int]] = defaultdict(list)
-    for cpu in cpus:
-        groups[key(cpu)].append(cpu.id)
-    return {name: tuple(ids) for name, ids in groups.items()}
 
 
 def _caches(groups: dict[int | None, tuple[int, ...]], sizes: dict[int, int]) -> dict[int, Cache]:

@@ -35,10 +35,10 @@ def check_unoccupied(host: Host, entrants: Sequence[Entrant], neighbours: Iterab
     clashes = [
         f"{printable(guest.name)} has pinned CPU {format_ids(guest.cpus)}"
         for guest in neighbours
-        if _whole_cores(host, guest.cpus) & used
+        if host.whole_cores(guest.cpus) & used
     ]
     if clashes:
-        free = host.usable - _whole_cores(host, (cpu for guest in neighbours for cpu in guest.cpus))
+        free = host.usable - host.whole_cores(cpu for guest in neighbours for cpu in guest.cpus)
         elsewhere = f"Keep to the free ones with --cpus {format_ids(free)}" if free else "Wait until it has stopped"
         raise EnvironmentFailure(
             f"this run would take cores from a running guest: {'; '.join(clashes)}",
@@ -82,8 +82,7 @@ def huge_page_warnings(entrants: Sequence[Entrant], remote: bool) -> Iterator[st
     """The report labels such guests too, but by then the time is spent."""
 
     def lacks_pages(entrant: Entrant) -> bool:
-        changes = (change for each in entrant.prepared for change in each.changes)
-        return any(change.departure and change.setting == "hugepages" for change in changes)
+        return any(change.setting == "hugepages" for each in entrant.prepared for change in each.departures)
 
     if names := [entrant.name for entrant in entrants if lacks_pages(entrant)]:
         fix = "Reserve some there: vmtune audit says how" if remote else "As root, --prepare-host reserves them"
@@ -93,7 +92,3 @@ def huge_page_warnings(entrants: Sequence[Entrant], remote: bool) -> Iterator[st
 def _planned_cases(entrant: Entrant) -> set[str]:
     sums = {case_text(step.tasks[0].case.bench, step.total) for step in entrant.schedule.steps if step.total}
     return sums | {case_text(case.bench, case.params) for case in entrant.schedule.cases()}
-
-
-def _whole_cores(host: Host, cpus: Iterable[int]) -> frozenset[int]:
-    return frozenset(sibling for cpu in cpus if cpu in host.core_of for sibling in host.core_of[cpu].cpus)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
+from vmtune.common.text import some
 from vmtune.host.model import UNLIMITED, Host
 from vmtune.plan import values
 from vmtune.plan.context import Context
@@ -27,7 +28,7 @@ class Spare:
         isolated = frozenset(host.isolated or ())
         cores = [core for seat in placement.seats for core in seat.cores]
         running = {cpu for seat in placement.seats if seat.cores for cpu in seat.host_cpus} | occupied.cpus
-        on_guest_cores = {cpu for core in cores for cpu in host.core_of[core.cpus[0]].cpus}
+        on_guest_cores = host.whole_cores(core.id for core in cores)
         choices: list[tuple[Iterable[int], str]] = [
             ((cpu for core in placement.reserved for cpu in core.cpus), "the host's reserve"),
             ((cpu for core in placement.idle for cpu in core.cpus), "idle cores, for lack of a reserve"),
@@ -117,7 +118,7 @@ def advise_on_isolation(host: Host, seats: Iterable[Seat], notes: Notes) -> None
     lacking = [seat for seat in seats if not isolated.issuperset(seat.host_cpus)]
     if lacking:
         cpus = format_ids(isolated.union(*(core.cpus for seat in lacking for core in seat.cores)))
-        whose = lacking[0].name + (f" and {len(lacking) - 1} more" if len(lacking) > 1 else "")
+        whose = some([seat.name for seat in lacking], most=1)
         notes.warn(
             f"the vCPUs of {whose} are not FIFO, since their cores are not known to be isolated. "
             f"For that, boot the host with:\n  isolcpus=managed_irq,domain,{cpus} nohz_full={cpus} rcu_nocbs={cpus}"

@@ -3,13 +3,13 @@
 import re
 import string
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural
 from vmtune.common.units import format_size
-from vmtune.host.model import Core, Host
+from vmtune.host.model import Host
 from vmtune.plan.model import Layout, Plan
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -55,13 +55,12 @@ def _marks(host: Host, layout: Layout) -> dict[int, str]:
 
 
 def _rows(host: Host, marks: dict[int, str], width: int) -> Iterator[str]:
-    nodes: dict[int | None, dict[int | None, list[Core]]] = defaultdict(lambda: defaultdict(list))
-    for core in host.cores:
-        nodes[core.node][core.l3].append(core)
+    nodes = grouped(host.cores, lambda core: core.node)
     labels = {node: f"node {node}" if node is not None else "no node" if host.nodes else "host" for node in nodes}
     margin = max(map(len, labels.values()))
     for node in sorted(nodes, key=lambda node: (node is None, node)):
-        groups = " ".join("".join(marks[core.id] for core in cores) for cores in nodes[node].values())
+        l3s = grouped(nodes[node], lambda core: core.l3).values()
+        groups = " ".join("".join(marks[core.id] for core in cores) for cores in l3s)
         yield _hanging(f"  {labels[node]:<{margin}}  ", groups, width)
 
 

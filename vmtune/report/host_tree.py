@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.common.text import plural, printable
 from vmtune.common.units import format_size
@@ -79,10 +80,7 @@ def _pools(pools: Iterable[PagePool] | None) -> Iterator[str]:
 
 
 def _split(cores: Sequence[Core], key: Callable[[Core], int | None]) -> dict[int | None, list[Core]]:
-    groups: dict[int | None, list[Core]] = {}
-    for core in cores:
-        groups.setdefault(key(core), []).append(core)
-    return dict(sorted(groups.items(), key=lambda item: (item[0] is None, item[0])))
+    return dict(sorted(grouped(cores, key).items(), key=lambda item: (item[0] is None, item[0])))
 
 
 def _branches(host: Host) -> Iterator[_Branch]:
@@ -116,8 +114,7 @@ def _node(host: Host, node: Node, cores: Sequence[Core]) -> _Branch:
 def _caches(host: Host, cores: Sequence[Core]) -> list[_Branch]:
     branches: list[_Branch] = []
     for l3, members in _split(cores, lambda core: core.l3).items():
-        kinds = {core.kind: [other for other in members if other.kind == core.kind] for core in members}
-        lists = [_core_list(group) for group in kinds.values()]
+        lists = [_core_list(group) for group in grouped(members, lambda core: core.kind).values()]
         if l3 is None:
             branches += map(_Branch, lists)
             continue

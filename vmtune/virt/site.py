@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from vmtune.common.text import plural
+from vmtune.common.text import some
 from vmtune.domain.occupancy import held_cpus, occupancy_of, with_pages_freed
 from vmtune.domain.view import Domain
 from vmtune.errors import DoesNotFit, EnvironmentFailure
@@ -19,8 +19,6 @@ from vmtune.virt.definitions import resident_domains
 from vmtune.virt.sources import load_domains, load_host, load_target
 
 log = logging.getLogger(__name__)
-
-_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -136,6 +134,4 @@ class Site:
 
 
 def _names(domains: list[Domain]) -> str:
-    names = list(dict.fromkeys(domain.name for domain in domains))
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {plural(rest, 'other')}" if rest > 0 else "")
+    return some(list(dict.fromkeys(domain.name for domain in domains)), most=5)

@@ -77,8 +77,7 @@ class Demands:
 
     def cores_of(self, domains: Iterable[Domain]) -> frozenset[int]:
         """Their CPUs with the siblings, since work on a sibling slows the vCPU as well."""
-        pinned = self.host.online & frozenset().union(*(domain.dedicated_cpus for domain in domains))
-        return frozenset(sibling for cpu in pinned for sibling in self.host.core_of[cpu].cpus)
+        return self.host.whole_cores(cpu for domain in domains for cpu in domain.dedicated_cpus)
 
     def pages(self, domains: Iterable[Domain], strict_only: bool = False) -> list[PageNeed]:
         """Huge pages by node and size. Memory that may lie on several nodes is dealt over them evenly."""

@@ -12,7 +12,7 @@ from typing import Any, cast
 from lxml import etree
 
 from vmtune.common.safe_xml import Element
-from vmtune.common.text import excerpt
+from vmtune.common.text import excerpt, some
 from vmtune.domain.formats import Tuned
 from vmtune.domain.reader import parse_domain
 from vmtune.domain.values import attribute
@@ -22,7 +22,6 @@ from vmtune.plan.model import Plan
 log = logging.getLogger(__name__)
 
 _LABEL_LENGTH = 48  # a DNS label has 63 characters, and disks add to the name
-_NAMES_SHOWN = 4
 _TEXT = ""  # stands beside attribute names for an element's own text or presence
 _GROUPS = ("devices", "features", "kvm", "hyperv", "cputune", "memoryBacking", "memtune")  # named by their parts
 _EVERYWHERE_THE_SAME = (
@@ -127,6 +126,5 @@ def warn_of_losses(platform: str, guests: list[Guest]) -> None:
         for loss in guest.losses():
             names.setdefault(loss, []).append(guest.domain.name)
     for loss, about in names.items():
-        more = f" and {len(about) - _NAMES_SHOWN} more" if len(about) > _NAMES_SHOWN else ""
-        whose = "" if len(about) == len(guests) else f" ({', '.join(about[:_NAMES_SHOWN])}{more})"
+        whose = "" if len(about) == len(guests) else f" ({some(about, most=4)})"
         log.warning("%s%s: %s", platform, whose, loss)

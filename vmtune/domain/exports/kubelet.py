@@ -25,8 +25,7 @@ class Kubelet:
             guest.note("the static CPU policy must keep one CPU for the system, which this plan does not leave")
 
     def _fills_its_cores(self, guest: Guest) -> bool:
-        cpus = guest.domain.vcpu_cpus
-        return all(cpus.issuperset(self._host.core_of[cpu].cpus) for cpu in cpus)
+        return guest.domain.vcpu_cpus >= self._host.whole_cores(guest.domain.vcpu_cpus)
 
     def _nodes(self, guest: Guest) -> set[int | None]:
         return {self._host.cpu_by_id[cpu].node for cpu in guest.domain.vcpu_cpus}

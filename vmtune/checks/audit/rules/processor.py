@@ -1,10 +1,10 @@
 """Frequency, sleep, polling and time-keeping on the guests' CPUs."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from vmtune.checks.audit.subject import Advice, Subject
 from vmtune.checks.finding import Fault, Unknown, rule
+from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.virt.host_changes import Write
 
@@ -29,9 +29,7 @@ def host_cpu_reserve(subject: Subject) -> Iterator[Fault]:
 def governor(subject: Subject) -> Iterator[Fault]:
     """A governor that follows load raises the frequency only after a guest has already been slow."""
     paths = {cpu: f"{CPUS}/cpu{cpu}/cpufreq/scaling_governor" for cpu in sorted(subject.guests.dedicated_cpus)}
-    cpus_by_governor = defaultdict(list)
-    for cpu, path in paths.items():
-        cpus_by_governor[subject.optional(path)].append(cpu)
+    cpus_by_governor = grouped(paths, lambda cpu: subject.optional(paths[cpu]))
     if list(cpus_by_governor) == [None]:
         raise Unknown("the host shows no frequency scaling")
     for name, cpus in cpus_by_governor.items():

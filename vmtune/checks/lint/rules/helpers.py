@@ -27,7 +27,7 @@ def helper_on_vcpu_core(guest: Guest) -> Iterator[Fault]:
         return
     taken = guest.own_cpus
     if guest.domain.vcpus > 1:  # a lone vCPU with its I/O thread on the sibling is a layout of its own
-        taken = frozenset(cpu for core in guest.own_cores for cpu in guest.host.core_of[core].cpus)
+        taken = guest.host.whole_cores(taken)
     if clashing := [helper for helper in guest.helpers if helper.cpus and helper.cpus & taken]:
         shared = taken & frozenset().union(*(helper.cpus or () for helper in clashing))
         inherited = "" if guest.domain.emulator_pin or clashing[0] != guest.helpers[0] else " (from <vcpu cpuset>)"

@@ -31,7 +31,7 @@ def core_shared(guest: Guest) -> Iterator[Fault]:
     claims = guest.claims.cores
     shared = [core for core in sorted(guest.own_cores) if core in claims and claims[core][0].identity != guest.identity]
     if shared:
-        cpus = guest.own_cpus.intersection(cpu for core in shared for cpu in guest.host.core_of[core].cpus)
+        cpus = guest.own_cpus & guest.host.whole_cores(shared)
         first = next(vcpus[0] for pinned, vcpus in guest.affinities.items() if pinned and pinned & cpus)
         yield guest.fault(
             guest.vcpu_line(first),
@@ -58,9 +58,7 @@ def dedicated_core_disturbed(guest: Guest) -> Iterator[Fault]:
     for what, sets, line in threads:
         cores = sorted((guest.cores_of(frozenset().union(*sets)) & claims.keys()) - guest.own_cores)
         if owners := {core: found[0] for core in cores if (found := _others(guest, claims[core]))}:
-            cpus = (
-                frozenset().union(*sets).intersection(cpu for core in owners for cpu in guest.host.core_of[core].cpus)
-            )
+            cpus = frozenset().union(*sets) & guest.host.whole_cores(owners)
             message = f"{what} may run on {named('CPU', cpus)}, on the pinned cores of {_labels(owners.values())}"
             yield guest.fault(line, message, f"Keep them to CPUs that no guest has pinned. {_PLAN_AROUND}")
             return

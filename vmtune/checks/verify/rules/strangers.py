@@ -13,8 +13,7 @@ _BUSY = 0.2  # of one CPU
 @rule("stranger", "warning", "neighbours")
 def strangers(guest: RunningGuest) -> Iterator[Fault]:
     """Whatever else runs on a vCPU's core, on either sibling, takes its time and evicts its caches."""
-    pinned = guest.domain.dedicated_cpus & guest.host.online
-    cores = frozenset(cpu for each in pinned for cpu in guest.host.core_of[each].cpus)
+    cores = guest.host.whole_cores(guest.domain.dedicated_cpus)
     by_process: dict[int, list[Neighbour]] = defaultdict(list)
     for neighbour in guest.neighbours if cores else ():
         if _confined(guest, neighbour, cores) or _busy(guest, neighbour, cores):
