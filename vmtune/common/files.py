@@ -42,6 +42,11 @@ def read_text(path: str | Path, limit: int = MAX_FILE_BYTES) -> str:
     return decode_text(read_bytes(path, limit), display_name(path))
 
 
+def is_stream(path: str | Path) -> bool:
+    """Whether this is a pipe or a device, which takes each write in turn."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 def write_whole(path: str | Path, content: str | bytes, mode: int | None = None) -> None:
     """Write through a rename, so that a crash or a full disk leaves the old content.
 
@@ -49,7 +54,7 @@ def write_whole(path: str | Path, content: str | bytes, mode: int | None = None)
     """
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if is_stream(path):
             Path(path).write_bytes(data)  # a pipe or /dev/null must not be replaced
         else:
             _replace(Path(os.path.realpath(path)), data, mode)

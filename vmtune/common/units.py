@@ -14,6 +14,11 @@ _NUMBER = r"([0-9]{1,20})(?:\.([0-9]{1,9}))?\s*"
 _SIZE = re.compile(_NUMBER + r"([kmgt])(?:i?b|i)?", re.IGNORECASE)
 _DURATION = re.compile(_NUMBER + r"(ms|s|sec|min|m|h|)", re.IGNORECASE)
 _KIB_PER = {"T": TIB, "G": GIB, "M": MIB, "K": 1}
+_LIBVIRT_UNITS: dict[str, int] = {"b": 1, "byte": 1, "bytes": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgtpe", 1)
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
 _SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
 
@@ -27,6 +32,11 @@ def parse_size(text: str) -> int:
     if kib > MAX_SIZE_KIB:
         raise InputError(f"{text} is past the limit of {format_size(MAX_SIZE_KIB)}", "Check the unit.")
     return kib
+
+
+def bytes_per_unit(unit: str) -> int | None:
+    """A unit in libvirt's XML, where G and GiB are 2**30 but GB is 10**9, in any letter case."""
+    return _LIBVIRT_UNITS.get(unit.lower())
 
 
 def format_size(kib: int) -> str:

@@ -59,7 +59,7 @@ _SEEN_BY_GUEST: dict[str, Callable[[Domain], str]] = {
     "balloon": lambda domain: _present(domain.balloon),
     "Hyper-V enlightenments": lambda domain: " ".join(sorted(domain.enlightenments)) or "none",
     "performance counters": lambda domain: _present(domain.features.get("pmu") != "off"),
-    "HPET": lambda domain: _present(domain.timers.get("hpet", {}).get("present") != "no"),
+    "HPET": lambda domain: _present(domain.has_hpet),
     "ACPI": lambda domain: _present(domain.has_feature("acpi")),
     "IOMMU": lambda domain: _present(domain.iommu),
     "memory encryption": lambda domain: domain.launch_security.type if domain.launch_security else "off",

@@ -193,6 +193,11 @@ class LaunchSecurity(Struct, frozen=True):
     policy: int | None
     line: int
 
+    @property
+    def encrypted_state(self) -> bool:
+        """Whether it asks for SEV-ES, which has no type of its own but a bit in SEV's policy."""
+        return self.type == "sev" and bool((self.policy or 0) & 0b100)
+
 
 class Argument(Struct, frozen=True):
     """One word of qemu:commandline."""

@@ -99,8 +99,7 @@ def _fit_hyperv(machine: Machine, domain: Domain, add: bool) -> Machine:
     keeps = domain.type == "qemu" or follows_host or (_has_own_hyperv(domain) and not add)
     added = () if keeps else tuple(each for each in machine.hyperv if each.name not in domain.enlightenments)
     untouched = {"hypervclock"} if keeps else set()
-    has_hpet = domain.timers.get("hpet", {}).get("present") != "no"
-    if machine.hyperv and keeps and has_hpet and not follows_host and "stimer" not in domain.enlightenments:
+    if machine.hyperv and keeps and domain.has_hpet and not follows_host and "stimer" not in domain.enlightenments:
         untouched.add("hpet")  # without either timer, Windows ticks on the RTC, which is slower still
     return replace(machine, hyperv=added, timers=tuple(t for t in machine.timers if t.name not in untouched))
 

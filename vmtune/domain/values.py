@@ -7,6 +7,7 @@ from vmtune.common.idsets import parse_ids
 from vmtune.common.limits import MAX_SET_MEMBERS
 from vmtune.common.safe_xml import Element
 from vmtune.common.text import excerpt
+from vmtune.common.units import bytes_per_unit
 from vmtune.domain.parts import Problem, Size
 from vmtune.errors import InputError
 
@@ -17,16 +18,6 @@ _DECIMAL = re.compile(r"\s*\+?([0-9]{1,20})\s*")
 _PREFIXED = re.compile(r"\s*(?:0[xX]([0-9a-fA-F]{1,16})|(0[0-7]{0,20})|([1-9][0-9]{0,19}))\s*")
 _HEXADECIMAL = re.compile(r"(?:0[xX])?[0-9a-fA-F]{1,16}")
 _SET_ITEM = re.compile(r"\s*(?:\^[0-9]{1,20}|[0-9]{1,20}(?:\s*-\s*[0-9]{1,20})?)\s*")
-
-
-def bytes_per_unit(unit: str) -> int | None:
-    """G and GiB are 2**30 but GB is 10**9, in any letter case."""
-    unit = unit.lower()
-    if unit in ("b", "byte", "bytes"):
-        return 1
-    base = {"": 1024, "ib": 1024, "b": 1000}.get(unit[1:])
-    power = "kmgtpe".find(unit[0]) + 1
-    return int(base**power) if base and power else None
 
 
 @lru_cache(maxsize=1024)

@@ -198,6 +198,11 @@ class Domain:
     def q35(self) -> bool:
         return "q35" in (self.machine or "")
 
+    @property
+    def has_hpet(self) -> bool:
+        """QEMU gives a PC one unless it is turned off."""
+        return self.timers.get("hpet", {}).get("present") != "no"
+
     def has_feature(self, path: str) -> bool:
         return self.features.get(path, "off") != "off"
 

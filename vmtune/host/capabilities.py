@@ -5,6 +5,7 @@ import msgspec
 from vmtune.common.idsets import parse_ids
 from vmtune.common.limits import MAX_CPUS
 from vmtune.common.safe_xml import Element, parse_xml
+from vmtune.common.units import bytes_per_unit
 from vmtune.errors import InputError
 from vmtune.host.assembly import RawCpu, assemble, with_empty_nodes
 from vmtune.host.identity import canonical_arch, canonical_vendor, tidy
@@ -14,11 +15,6 @@ from vmtune.host.xml_values import BadValue, id_set, number, optional_number
 
 _MAX_THREADS = 256
 _CACHE_LEVELS = 4
-_BYTES_PER = {"b": 1, "bytes": 1} | {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("kmgt", 1)
-    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
-}
 
 
 def parse_capabilities(text: str, origin: str) -> Host:
@@ -54,9 +50,9 @@ def _check_counts(root: Element) -> None:
 
 def _kib(element: Element, attribute: str | None = None) -> int:
     unit = element.get("unit", "KiB")
-    if unit.lower() not in _BYTES_PER:
+    if (scale := bytes_per_unit(unit)) is None:
         raise BadValue(element, f"{unit!r} is not a unit of size")
-    return int(number(element, attribute) * _BYTES_PER[unit.lower()] // 1024)
+    return number(element, attribute) * scale // 1024
 
 
 def _cpu(element: Element, node: int) -> RawCpu:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from vmtune.common.files import private_folder, state_folder
+from vmtune.common.files import is_stream, private_folder, state_folder
 from vmtune.common.interrupts import uninterrupted
 from vmtune.errors import EnvironmentFailure, InputError
 from vmtune.measure.results import Results
@@ -38,7 +38,7 @@ class Checkpoint:
             self._save(results, final)
 
     def _save(self, results: Results, final: bool) -> None:
-        if self._output and (final or not _is_stream(self._output)):
+        if self._output and (final or not is_stream(self._output)):
             try:
                 save_results(results, self._output)
             except EnvironmentFailure as failure:
@@ -75,16 +75,11 @@ _SPARE_FOLDERS: tuple[Callable[[], Path], ...] = (
 )
 
 
-def _is_stream(path: str) -> bool:
-    """A pipe or a device takes the results once."""
-    return os.path.exists(path) and not os.path.isfile(path)
-
-
 def _check_writable(output: str) -> None:
     if output in ("", "-"):
         raise InputError("-o needs a file to save the results in", "--format json prints them.")
     if os.path.isdir(output) or output.endswith("/"):
         raise InputError(f"-o {output} is a folder", "Name a file, such as results.json.")
     folder = os.path.dirname(os.path.realpath(output))
-    if not _is_stream(output) and not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
+    if not is_stream(output) and not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
         raise InputError(f"-o {output} cannot be written", f"Check that {folder} exists and is writable.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from vmtune.common.text import printable
 from vmtune.measure.results import Execution
+from vmtune.virt.host_changes import selected
 from vmtune.virt.image.cmdline import inherited_arguments
 
 _CPU = "/sys/devices/system/cpu"
@@ -102,14 +103,8 @@ def read_facts(lines: Iterable[str]) -> MachineFacts:
     )
 
 
-def chosen(text: str) -> str:
-    """`always [madvise] never` is `madvise`."""
-    match = re.search(r"(?:^| )\[([\w+]+)\](?: |$)", text.strip())
-    return match[1] if match and "=" not in text else text.strip()
-
-
 def _settings(files: Mapping[str, str], paths: Mapping[str, str]) -> dict[str, str]:
-    values = {name: chosen(files.get(path, "")) for name, path in paths.items()}
+    values = {name: selected(files.get(path, "")) for name, path in paths.items()}
     return {name: value for name, value in values.items() if value and value != "(null)"}
 
 

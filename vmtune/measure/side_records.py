@@ -11,10 +11,11 @@ from vmtune.common.text import printable
 from vmtune.common.units import format_size
 from vmtune.host.model import Host
 from vmtune.measure.lineup import Entrant
-from vmtune.measure.machine_facts import MachineFacts, chosen
+from vmtune.measure.machine_facts import MachineFacts
 from vmtune.measure.results import GuestRecord, Side
 from vmtune.measure.sides import DomainSide, HostSide
 from vmtune.measure.turns import Turn
+from vmtune.virt.host_changes import selected
 from vmtune.virt.model import LabDomain, LabInfo
 
 _FINDINGS_KEPT_PER_RULE = 8
@@ -73,7 +74,7 @@ def after_turn(record: Side, turn: Turn) -> Side:
     if turn.seen is None:
         return record
     seen = {"kernel": turn.seen.kernel, "cmdline": turn.seen.cmdline, **turn.seen.settings}
-    settings = {printable(name): printable(chosen(value)) for name, value in seen.items() if value.strip()}
+    settings = {printable(name): printable(selected(value)) for name, value in seen.items() if value.strip()}
     findings = list(record.findings)
     for found in turn.findings:
         if found not in findings and sum(found.id == kept.id for kept in findings) < _FINDINGS_KEPT_PER_RULE:

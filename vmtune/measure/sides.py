@@ -13,6 +13,7 @@ from vmtune.domain.reader import parse_domain
 from vmtune.domain.view import Domain
 from vmtune.errors import InputError
 from vmtune.measure.bundle_output import is_bundle_output
+from vmtune.measure.comparison import measured_sides
 from vmtune.measure.results import Results
 from vmtune.measure.storage import MAX_RESULTS_BYTES, parse_results
 from vmtune.plan.loading import load_profile, profile_names, with_overrides
@@ -135,7 +136,7 @@ def _profile_side(name: str, source: str, overrides: Mapping[str, object]) -> Pr
 
 
 def _saved_sides(results: Results, path: str, chosen: str = "") -> list[SavedSide]:
-    measured = [name for name, side in results.sides.items() if not side.same_as]
+    measured = measured_sides(results)
     if chosen and chosen not in measured:
         raise InputError(f"{path} has no side called {excerpt(chosen)}", suggest(chosen, measured))
     stem = _file_name(path)

@@ -113,11 +113,9 @@ def _split(settings: str) -> dict[str, list[str]]:
 
 
 def _values(benchmark: Benchmark, key: str, texts: list[str]) -> list[Value]:
-    if key not in benchmark.parameter:
-        raise InputError(f"there is no parameter called {excerpt(key)}", suggest(key, benchmark.parameter))
+    parameter = benchmark.require_parameter(key)
     if len(texts) > MAX_REQUESTS:
         raise _too_many()
-    parameter = benchmark.parameter[key]
     return list(dict.fromkeys(map(parameter.parse, texts if parameter.sweeps else [",".join(texts)])))
 
 

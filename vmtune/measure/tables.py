@@ -40,8 +40,7 @@ class SuiteTable(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
             )
         benchmark = all_benchmarks()[self.bench]
         for key in (*self.where, *self.rows):
-            if key not in benchmark.parameter:
-                raise InputError(f"there is no parameter called {excerpt(key)}", suggest(key, benchmark.parameter))
+            benchmark.require_parameter(key)
         if prod(map(len, self.rows.values())) > MAX_ROWS:
             raise InputError(f"it is past the limit of {MAX_ROWS} rows", "List fewer values.")
         return benchmark

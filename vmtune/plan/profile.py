@@ -82,6 +82,11 @@ class Guest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     graphics: bool | None = None
     tpm: bool | None = None
 
+    @property
+    def takes_the_rest(self) -> bool:
+        """Whether nothing but the host bounds the size of these guests."""
+        return self.vcpus is None and (self.within == "host" or self.per != "none")
+
 
 class HostSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """Host settings that a comparison needs. Planning never applies them."""

@@ -50,11 +50,10 @@ def _equal_share(site: Site, rivals: Sequence[Guest]) -> int | None:
 
 def _urgency(guest: Guest) -> tuple[int, ...]:
     """Guests that take what is left go last. Of the others, the choosiest go first, and then the largest."""
-    takes_the_rest = guest.vcpus is None and (guest.within == "host" or guest.per != "none")
     confined = bool(guest.cpus or guest.nodes or guest.devices or guest.near)
     return (
         not guest.dedicated,
-        takes_the_rest,
+        guest.takes_the_rest,
         not confined,
         guest.vcpus is None,
         guest.prefer == "none",

@@ -24,8 +24,7 @@ _POOL_KEEPS = 0.5  # of the memory, or else the pool is taken to be meant for so
 
 def fills_the_host(guest: Guest) -> bool:
     """Whether these guests are meant to take all there is, and so all the memory."""
-    whole = guest.vcpus is None and (guest.within == "host" or guest.per != "none")
-    return whole or (guest.vcpu_ratio > 1 and (guest.count is None or guest.vcpus is None))
+    return guest.takes_the_rest or (guest.vcpu_ratio > 1 and (guest.count is None or guest.vcpus is None))
 
 
 def size_memory(site: Site, groups: Sequence[Guest], seats: Sequence[Seat]) -> list[Seat]:

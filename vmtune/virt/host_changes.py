@@ -75,9 +75,9 @@ Change = Write | Affinity | PoolSize | Mount
 
 
 def selected(text: str) -> str:
-    """The value in force: `madvise` of `always [madvise] never`."""
-    chosen = re.search(r"\[(\S+)\]", text)
-    return chosen[1] if chosen else text.strip()
+    """The value in force: `madvise` of `always [madvise] never`. A kernel command line offers no such choice."""
+    chosen = re.search(r"(?:^| )\[([\w+-]+)\](?: |$)", text.strip())
+    return chosen[1] if chosen and "=" not in text else text.strip()
 
 
 def _run(*command: str) -> None:

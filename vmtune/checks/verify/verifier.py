@@ -17,9 +17,7 @@ def verify_rules() -> list[Rule[RunningGuest]]:
 
 def verify_domain(domain: Domain, host: Host, proc: Path = PROC) -> Findings:
     """Check a guest that runs on this machine. What it sees for itself cannot be asked from outside."""
-    if domain.problems:
-        problem = domain.problems[0]
-        raise InputError(f"{domain.source}:{problem.line}: {problem.message}", "vmtune lint lists every such fault.")
+    domain.require_readable()
     guest = RunningGuest(domain, host.with_implicit_node(), _process_of(domain, proc), proc=proc)
     return apply_rules((each for each in verify_rules() if each.category != "guest"), [guest])
 

@@ -17,7 +17,6 @@ NATIVE_KVM = ("@type[.='kvm']", "os/type/@arch", "features/acpi", "features/apic
 OS_ID = "metadata/*[local-name()='libosinfo']"
 UEFI = ("os/@firmware", "os/loader")
 PCI_DEVICES = "devices/hostdev[@type='pci']"
-SEV_ES = 0b100  # in the guest's policy
 
 
 class Shape(NamedTuple):

@@ -77,7 +77,7 @@ def launch_security(guest: Guest) -> Fields | None:
             "Use --format xml, or plain SEV.",
         )
     guest.lose("of the SEV policy, only the choice of SEV-ES can be given", "launchSecurity")
-    return {"sev": {"policy": {"encryptedState": bool((security.policy or 0) & common.SEV_ES)}}}
+    return {"sev": {"policy": {"encryptedState": security.encrypted_state}}}
 
 
 def devices(guest: Guest) -> tuple[Fields, Fields]:

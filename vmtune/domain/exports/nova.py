@@ -119,7 +119,7 @@ def _memory(guest: Guest, host: Host) -> Specs:
             )
         guest.lose("nova sets the SEV policy itself", "launchSecurity")
         specs["hw:mem_encryption"] = "true"
-        if (security.policy or 0) & common.SEV_ES:
+        if security.encrypted_state:
             specs["hw:mem_encryption_model"] = "amd-sev-es"
     return specs
 

@@ -104,7 +104,7 @@ def _encryption(guest: Guest) -> str | None:
         guest.lose("Proxmox sets the SEV-SNP policy itself", "launchSecurity")
         return "type=snp"
     guest.carry("launchSecurity/@type", *(["launchSecurity/policy"] if policy <= 0b111 else []))
-    kind = "type=es" if policy & common.SEV_ES else "type=std"
+    kind = "type=es" if security.encrypted_state else "type=std"
     return ",".join([kind, *(f"{name}=1" for name, bit in _SEV_BITS.items() if policy & bit)])
 
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from vmtune.common.spelling import suggest
+from vmtune.common.text import excerpt
+from vmtune.errors import InputError
 from vmtune.measure.benchmarks.case import Case, Skipped, Value
 from vmtune.measure.benchmarks.machine import Machine
 from vmtune.measure.benchmarks.parameters import Parameter
@@ -20,6 +23,11 @@ class Benchmark:
     @cached_property
     def parameter(self) -> dict[str, Parameter]:
         return {parameter.name: parameter for parameter in self.parameters}
+
+    def require_parameter(self, key: str) -> Parameter:
+        if key not in self.parameter:
+            raise InputError(f"there is no parameter called {excerpt(key)}", suggest(key, self.parameter))
+        return self.parameter[key]
 
     @cached_property
     def defaults(self) -> dict[str, Value]:

@@ -7,6 +7,7 @@ from vmtune.common.text import excerpt
 from vmtune.common.units import MIB, size_argument
 from vmtune.errors import InputError
 from vmtune.host.filetree import FileTree
+from vmtune.virt.host_changes import selected
 from vmtune.virt.image.initramfs import GUEST_AGENT
 from vmtune.virt.model import BootRequest
 
@@ -23,9 +24,9 @@ _MITIGATION = re.compile(
 
 
 def host_arguments(tree: FileTree) -> tuple[str, ...]:
-    chosen = re.search(r"\[(\w+)\]", tree.read("sys/kernel/mm/transparent_hugepage/enabled") or "")
+    thp = selected(tree.read("sys/kernel/mm/transparent_hugepage/enabled") or "")
     balancing = tree.read_int("proc/sys/kernel/numa_balancing")
-    return inherited_arguments(chosen[1] if chosen else None, balancing, tree.read("proc/cmdline") or "")
+    return inherited_arguments(thp, balancing, tree.read("proc/cmdline") or "")
 
 
 def inherited_arguments(thp: str | None, balancing: int | None, cmdline: str) -> tuple[str, ...]:

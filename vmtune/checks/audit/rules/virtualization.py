@@ -107,8 +107,7 @@ def sev_off(subject: Subject) -> Iterator[Fault]:
     wanted: dict[str, str] = {}
     for domain in subject.guests.domains:
         if (security := domain.launch_security) and security.type.startswith("sev"):
-            encrypted_state = security.type == "sev" and (security.policy or 0) & 0b100
-            wanted.setdefault("sev_es" if encrypted_state else security.type.replace("-", "_"), domain.name)
+            wanted.setdefault("sev_es" if security.encrypted_state else security.type.replace("-", "_"), domain.name)
     for kind, guest in wanted.items():
         _kvm_parameter(subject, "ept", "npt")  # a host that shows no module at all is not checked
         yield Advice(

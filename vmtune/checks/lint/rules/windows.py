@@ -55,7 +55,7 @@ def hyperv_timers_missing(guest: Guest) -> Iterator[Fault]:
     """Windows 10 and later otherwise tick on the emulated RTC or HPET, which can keep a core busy in an idle guest."""
     domain, present = guest.domain, _enlightenments(guest)
     if domain.type == "kvm" and _is_windows(guest) and present.issuperset(_BASICS) and "stimer" not in present:
-        has_hpet = domain.timers.get("hpet", {}).get("present") != "no"
+        has_hpet = domain.has_hpet
         message = "the Windows guest lacks Hyper-V's synthetic timers (stimer)" + ("" if has_hpet else ", and an HPET")
         yield guest.fault(domain.line("features/hyperv"), message, _ENLIGHTEN, "note" if has_hpet else None)
 
