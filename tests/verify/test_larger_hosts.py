@@ -120,6 +120,7 @@ def view(siblings=("0-1", "2-3"), l3s=("0-1", "2-3"), cells=("0-1", "2-3"), dist
         (view(siblings=("", "")), "the guest sees cores of CPUs [0] [1] [2] [3], and its XML says [0-1] [2-3]"),
         (view(l3s=("0-3", "0-3")), "the guest sees L3 caches of CPUs [0-3], and its XML says [0-1] [2-3]"),
         (view(l3s=("0-4000000000", "x")), "the guest sees L3 caches of CPUs [], and its XML says [0-1] [2-3]"),
+        (view(cells=("0-65535", "1-65535")), "the guest sees cells of CPUs [], and its XML says [0-1] [2-3]"),
         (view(cells=("0-3",)), "the guest sees cells of CPUs [0-3], and its XML says [0-1] [2-3]"),
         (view(distance=20), "the guest sees a distance of 20 from cell 0 to 1, and its XML says 32"),
     ],

@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vmtune.common.limits import MAX_NODES
 from vmtune.errors import InputError
 from vmtune.virt.image.contents import Contents
 from vmtune.virt.image.initramfs import write_initramfs
 from vmtune.virt.kernel import ensure_kernel
 from vmtune.virt.model import Payload
-from vmtune.virt.protocol import decode_reply, encode_request, output_text
+from vmtune.virt.protocol import MAX_READY_BYTES, decode_reply, encode_request, output_text
 
 
 def compile_c(source, *arguments):
@@ -99,3 +100,22 @@ def test_a_command_that_the_agent_could_not_take_is_refused(argv, message):
 )
 def test_a_line_that_the_agent_would_not_write_is_no_reply(line):
     assert decode_reply(line) is None
+
+
+def ready(cpus=1, cells=1, cmdline=""):
+    view = {
+        "kernel": "6.1",
+        "cmdline": cmdline,
+        "cpu_model": "",
+        "memory_kib": 1,
+        "settings": {},
+        "cpus": [{"id": n, "socket": 0, "siblings": "4094-4095", "l3": "4080-4095"} for n in range(cpus)],
+        "cells": [{"id": n, "cpus": "0", "memory_kib": 1, "distances": [20] * 128} for n in range(cells)],
+    }
+    return json.dumps({"type": "ready", "view": view}).encode()
+
+
+def test_a_guest_may_describe_the_largest_machine_but_no_more():
+    assert len(decode_reply(ready(cpus=4096, cells=128)).view.cpus) == 4096
+    assert decode_reply(ready(cells=MAX_NODES + 1)) is None
+    assert decode_reply(ready(cmdline="x" * MAX_READY_BYTES)) is None

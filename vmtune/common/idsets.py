@@ -11,7 +11,7 @@ _RANGE = re.compile(r"(\^?)\s*([0-9]{1,20})\s*(?:-\s*([0-9]{1,20}))?")
 _MASK = re.compile(r"(?:0x)?[0-9a-f]*", re.IGNORECASE)
 
 
-def parse_ids(text: str) -> frozenset[int]:
+def parse_ids(text: str, limit: int = MAX_CPUS) -> frozenset[int]:
     """Read `0-3,8,^2`. As in libvirt, `^` removes only what stands to its left."""
     bits = 0
     for part in filter(None, map(str.strip, text.split(","))):
@@ -21,8 +21,8 @@ def parse_ids(text: str) -> frozenset[int]:
         low, high = int(match[2]), int(match[3] or match[2])
         if high < low:
             raise InputError(f"the range {part} runs backwards", f"Write it as {high}-{low}.")
-        if high >= MAX_CPUS:
-            raise InputError(f"{part} is past the limit of {MAX_CPUS} CPUs or nodes", "Check it for a typing slip.")
+        if high >= limit:
+            raise InputError(f"{part} is past the limit of {limit} CPUs or nodes", "Check it for a typing slip.")
         span = (2 << high) - (1 << low)
         bits = bits & ~span if match[1] else bits | span
     return _set_bits(bits)

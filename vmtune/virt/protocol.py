@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 import msgspec
 
+from vmtune.common.limits import MAX_NODES
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.virt.model import GuestView
 
 MAX_REQUEST_BYTES = 2**20
 MAX_REQUEST_ITEMS = 4096
+MAX_READY_BYTES = 2**20  # the most vCPUs that QEMU allows take a third of this
 _NOT_PLAIN = re.compile(rb'["\\]|[^ -~]')
 
 
@@ -41,9 +43,12 @@ _DECODER: msgspec.json.Decoder[Reply] = msgspec.json.Decoder(Reply)
 def decode_reply(line: bytes) -> Reply | None:
     """None for a line that the agent would not write."""
     try:
-        return _DECODER.decode(line)
+        reply = _DECODER.decode(line)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
+    # Verification expands what a guest says of itself, and the results keep it.
+    oversized = isinstance(reply, Ready) and (len(line) > MAX_READY_BYTES or len(reply.view.cells) > MAX_NODES)
+    return None if oversized else reply
 
 
 def output_text(carried: str) -> str:

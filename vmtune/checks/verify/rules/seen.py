@@ -1,6 +1,6 @@
 """The topology that the guest's own kernel sees."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from vmtune.checks.finding import Fault, Severity, rule
 from vmtune.checks.verify.running import RunningGuest
@@ -33,7 +33,7 @@ def seen_topology(guest: RunningGuest) -> Iterator[Fault]:
     yield from _differences(
         guest,
         "cores",
-        _groups(cpu.siblings for cpu in cpus),
+        {_ids(guest, cpu.siblings) for cpu in cpus},
         _runs(guest, shape.threads),
         "On AMD, add <feature policy='require' name='topoext'/> to <cpu>.",
     )
@@ -41,7 +41,7 @@ def seen_topology(guest: RunningGuest) -> Iterator[Fault]:
         yield from _differences(
             guest,
             "L3 caches",
-            _groups(cpu.l3 for cpu in cpus),
+            {_ids(guest, cpu.l3) for cpu in cpus},
             _runs(guest, die),
             "Use <cache level='3' mode='emulate'/> with one die for each L3, and topoext on AMD.",
             # The host's own figure for the sharers of a cache comes through, and the guest can only approximate it.
@@ -52,7 +52,7 @@ def seen_topology(guest: RunningGuest) -> Iterator[Fault]:
 @rule("seen-cells", "error", "guest")
 def seen_cells(guest: RunningGuest) -> Iterator[Fault]:
     """The guest keeps memory beside the threads that use it only if it knows its cells and their distances."""
-    seen = {_ids(cell.cpus): cell for cell in guest.seen.cells}
+    seen = {_ids(guest, cell.cpus): cell for cell in guest.seen.cells}
     wanted = {cell.vcpus & guest.domain.online_vcpus: cell for cell in guest.domain.cells}
     if len(wanted) < 2 or len(guest.seen.cpus) != len(guest.domain.online_vcpus):
         return
@@ -97,14 +97,10 @@ def _runs(guest: RunningGuest, size: int) -> Groups:
     return {frozenset(range(start, min(start + size, count))) for start in range(0, count, size)}
 
 
-def _groups(lists: Iterable[str]) -> Groups:
-    return {_ids(text) for text in lists}
-
-
-def _ids(text: str) -> frozenset[int]:
-    """What a guest says is untrusted: an unreadable list is an empty one, which matches nothing."""
+def _ids(guest: RunningGuest, text: str) -> frozenset[int]:
+    """What a guest says is untrusted: a list that is unreadable, or goes past its vCPUs, is an empty one."""
     try:
-        return parse_ids(text)
+        return parse_ids(text, limit=guest.domain.vcpus)
     except InputError:
         return frozenset()
 
