@@ -86,3 +86,6 @@ def test_ssh_goes_where_libvirt_would():
     assert command[-8:] == ("-l", "me", "-p", "2222", "-i", "/my key", "--", "hv1.example")
     with pytest.raises(InputError, match="must be measured on the machine behind"):
         ssh_command("qemu+tls://hv1.example/system", ())
+    for port in ("ssh", "70000"):
+        with pytest.raises(InputError, match="is not a port"):
+            ssh_command(f"qemu+ssh://hv1.example:{port}/system", ())

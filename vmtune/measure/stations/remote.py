@@ -37,10 +37,16 @@ def ssh_command(uri: str, arguments: Sequence[str]) -> tuple[str, ...]:
             f"the host side must be measured on the machine behind {uri}, which is not an SSH address",
             f"Say how to log in there with --ssh USER@HOST, {_SAVED_FILE_HINT}.",
         )
+    try:
+        port = parts.port
+    except ValueError:
+        raise InputError(
+            f"what follows the host's name in {uri} is not a port", "Write it like qemu+ssh://HOST:2222/system."
+        ) from None
     query = {key: values[-1] for key, values in parse_qs(parts.query).items()}
     given = {
         "-l": unquote(parts.username or ""),
-        "-p": str(parts.port or ""),
+        "-p": str(port or ""),
         "-i": query.get("keyfile", ""),
     }
     options += [word for flag, value in given.items() if value for word in (flag, value)]
