@@ -68,6 +68,12 @@ EXPERIMENTS = {
 }
 
 
+@pytest.mark.parametrize("command", ["bench", "compare"])
+def test_an_unfinished_run_names_the_command_that_can_resume_it(vmtune, command):
+    path = write_results("r.json", {"host": 1}, rounds=2, rounds_done=2, rounds_planned=3, command=("vmtune", command))
+    assert f"vmtune {command} --resume FILE" in vmtune("report", path).stdout
+
+
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_the_terminal_report(vmtune, golden, name):
     text = vmtune("report", write_results("r.json", **EXPERIMENTS[name])).stdout

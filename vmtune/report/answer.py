@@ -79,10 +79,11 @@ def _provenance(results: Results) -> Iterator[Notice]:
     if emulated := [name for name, side in results.sides.items() if side.execution == "emulated"]:
         yield Notice("Emulated", f"{listed(emulated)} ran without KVM. Such figures measure QEMU's emulator.")
     if 0 < results.rounds_done < results.rounds_planned:
+        command = "bench" if results.command[1:2] == ("bench",) else "compare"
         yield Notice(
             "Unfinished",
             f"Only {results.rounds_done} of {results.rounds_planned} rounds were run. "
-            "vmtune compare --resume FILE runs the rest.",
+            f"vmtune {command} --resume FILE runs the rest.",
         )
 
 
