@@ -98,6 +98,7 @@ def test_a_side_on_other_cpus_than_the_host_is_pointed_out():
         ("epyc-2s", {"binding": "remote"}, []),
         ("desktop", {"binding": "remote"}, ["its memory is local"]),
         ("epyc-2s", {"realtime": True}, ["not FIFO"]),
+        ("epyc-2s", {"invariant_tsc": True, "cpu_model": "default"}, ["since the default CPU model has none"]),
     ],
 )
 def test_tuning_that_the_host_cannot_give_is_a_departure(host, overrides, expected):

@@ -78,6 +78,10 @@ def test_low_latency():
     assert "real-time throttling" in warnings_of(layout)
 
 
+def test_an_invariant_tsc_is_not_dropped_in_silence():
+    assert "no invariant TSC" in warnings_of(plan(make_host(), "low-latency", cpu_model="default"))
+
+
 def test_vcpus_are_fifo_on_isolated_cores_only():
     layout = plan(make_host(), "low-latency")
     assert layout.guests[0].pinning.fifo_priority is None

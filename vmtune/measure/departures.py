@@ -21,4 +21,4 @@ def _unmet(host: Host, wanted: Guest, plan: Plan) -> Iterator[str]:
     if wanted.hugepages == "auto" and plan.memory.page_kib is None:
         yield "no huge pages: no size that the host offers divides its memory"
     if wanted.invariant_tsc and not any(feature.name == "invtsc" for feature in plan.cpu.features):
-        yield "no invariant TSC, since the host has none"
+        yield f"no invariant TSC, since {'the host' if plan.cpu.mode else 'the default CPU model'} has none"

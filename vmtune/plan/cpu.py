@@ -62,6 +62,8 @@ def _warn_of_shape(context: Context) -> None:
 def plan_cpu(context: Context) -> Cpu:
     mode, model = plan_model(context)
     if mode is None:
+        if context.guest.invariant_tsc and context.arch.x86:
+            context.notes.warn("the guest gets no invariant TSC, since the default CPU model has none")
         return Cpu()
     wide = context.x86_kvm and context.seat.memory_kib >= _WIDE_ADDRESSES_FROM and context.supported("maxphysaddr")
     if wide:
