@@ -7,8 +7,8 @@ from vmtune.common.safe_xml import Element, parse_xml
 from vmtune.errors import InputError
 from vmtune.host.identity import canonical_arch, tidy
 from vmtune.plan.target import parse_target
+from vmtune.virt.capabilities import kvm_capabilities
 from vmtune.virt.connection import Connection
-from vmtune.virt.sources import kvm_capabilities
 
 _SOURCES = "Give a libvirt URI, or a file from virsh domcapabilities --virttype kvm or virsh capabilities."
 

@@ -35,6 +35,7 @@ from vmtune.virt.accel import (
 from vmtune.virt.adapt.conversion import lab_domain
 from vmtune.virt.adapt.draft import Circumstances, FreePages
 from vmtune.virt.boot_files import Place, boot_files
+from vmtune.virt.capabilities import free_pages, host_of, kvm_capabilities, security_models, target_of
 from vmtune.virt.clock import emulated_clock_arguments
 from vmtune.virt.connection import Connection, NoDaemon, libvirt_errors, open_connection, resolve_uri
 from vmtune.virt.embedded import EMBEDDED_URI, clear_abandoned_roots, open_embedded
@@ -57,7 +58,6 @@ from vmtune.virt.model import (
     PinnedGuest,
 )
 from vmtune.virt.neighbours import pinned_guests
-from vmtune.virt.sources import free_pages, host_of, kvm_capabilities, security_models, target_of
 
 log = logging.getLogger(__name__)
 

@@ -1,21 +1,18 @@
-"""Hosts, targets and domains, from files or from a libvirt connection. Files need no libvirt."""
+"""The hosts, targets and domains that a user names: files, or a libvirt connection's. Files need no libvirt."""
 
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from msgspec.structs import replace
-
-from vmtune.common.safe_xml import parse_xml
 from vmtune.common.spelling import suggest
 from vmtune.domain.reader import parse_domain, read_domain
 from vmtune.domain.view import Domain
 from vmtune.errors import EnvironmentFailure, InputError
-from vmtune.host.capabilities import parse_capabilities
-from vmtune.host.model import Host, Node
+from vmtune.host.model import Host
 from vmtune.host.sources import read_host
-from vmtune.plan.target import Target, parse_target
+from vmtune.plan.target import Target
+from vmtune.virt.capabilities import host_of, target_of
 from vmtune.virt.connection import Connection, is_uri, libvirt_errors, libvirt_module, open_connection
 
 
@@ -27,58 +24,9 @@ def load_host(source: str | None, arch: str | None = None) -> Host:
         return host_of(connection)
 
 
-def host_of(connection: Connection) -> Host:
-    """The machine behind a connection, with its huge pages as they are now."""
-    host = parse_capabilities(connection.capabilities, connection.uri)
-    return replace(host, name=connection.hostname, nodes=tuple(_with_free_pages(connection, n) for n in host.nodes))
-
-
-def free_pages(connection: Connection, node: int, size_kib: int) -> int | None:
-    """None where the node has no such pool, or the driver cannot tell."""
-    try:
-        return int(connection.handle.getFreePages([size_kib], node, 1)[node][size_kib])
-    except (libvirt_module().libvirtError, KeyError):
-        return None
-
-
-def _with_free_pages(connection: Connection, node: Node) -> Node:
-    if not node.hugepages:
-        return node
-    pools = (replace(pool, free=free_pages(connection, node.id, pool.size_kib)) for pool in node.hugepages)
-    return replace(node, hugepages=tuple(pools))
-
-
-def security_models(connection: Connection) -> tuple[str, ...]:
-    """The drivers that confine its guests, such as dac, selinux and apparmor."""
-    capabilities = parse_xml(connection.capabilities, connection.uri)
-    return tuple(model.text or "" for model in capabilities.iterfind("host/secmodel/model"))
-
-
 def load_target(uri: str | None, arch: str | None = None) -> Target:
     with open_connection(uri) as connection:
         return target_of(connection, arch)
-
-
-def target_of(connection: Connection, arch: str | None = None) -> Target:
-    """What the connection's KVM guests can have. Without KVM, only libvirt's version is known."""
-    capabilities = kvm_capabilities(connection, arch)
-    if capabilities is None:
-        return Target(libvirt=connection.libvirt_version)
-    return parse_target(capabilities.encode(), connection.uri, connection.libvirt_version, connection.qemu_version)
-
-
-def kvm_capabilities(connection: Connection, arch: str | None = None) -> str | None:
-    """The domain capabilities XML, or None where libvirt offers no KVM."""
-    libvirt = libvirt_module()
-    with libvirt_errors(f"cannot read the domain capabilities of {connection.uri}"):
-        machine = "q35" if (arch or connection.handle.getInfo()[0]) == "x86_64" else None
-        try:
-            return str(connection.handle.getDomainCapabilities(None, arch, machine, "kvm"))
-        except libvirt.libvirtError as error:
-            unsupported = libvirt.VIR_ERR_INVALID_ARG, libvirt.VIR_ERR_CONFIG_UNSUPPORTED, libvirt.VIR_ERR_NO_SUPPORT
-            if error.get_error_code() not in unsupported:
-                raise
-    return None
 
 
 def names_a_file(spec: str) -> bool:
