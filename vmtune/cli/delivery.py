@@ -2,14 +2,14 @@
 
 import os
 import shlex
-import textwrap
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import click
 
 from vmtune.cli.options import F, combine, format_option
-from vmtune.cli.output import emit, say, terminal_width
+from vmtune.cli.output import emit, say, terminal_width, wrapped
 from vmtune.cli.paths import is_folder
 from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
@@ -74,7 +74,7 @@ def explain(tuned: Tuned, quiet: bool) -> None:
     layout = tuned.layout
     if not quiet:
         _say_reasons(layout)
-        say(None, "\n" + host_map(tuned.host, layout, terminal_width()) + "\n")
+        say(None, "\n" + host_map(tuned.host, layout, terminal_width(sys.stderr)) + "\n")
     for warning in layout.warnings:
         say("warning", warning)
     names: dict[str, list[str]] = {}
@@ -109,16 +109,6 @@ def _shared_reasons(guests: Sequence[Plan]) -> list[Reason]:
 
 
 def _say_section(title: str, reasons: Iterable[Reason]) -> None:
-    lines = [
-        textwrap.fill(
-            f"{reason.topic}: {reason.text}",
-            terminal_width(),
-            initial_indent="  ",
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for reason in reasons
-    ]
+    lines = [wrapped(f"{reason.topic}: {reason.text}", "  ") for reason in reasons]
     if lines:
         say(None, "\n".join([f"{title}:", *lines]))

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import click
 
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
+from vmtune.cli.options import no_arguments
 from vmtune.cli.output import say
 from vmtune.cli.paths import refuse_overwriting
 from vmtune.cli.planning import (
@@ -31,11 +32,13 @@ from vmtune.virt.site import Site
 Examples:
   vmtune gen --profile one-large-vm --memory 200G --host example:epyc-2s
   vmtune gen --profile many-vms --count 10 --host example:epyc-2s -o guests/
+  vmtune gen --profile site.toml --host host.json -o guests/
   vmtune gen --profile low-latency --vcpus 4 --avoid db.xml web.xml
   vmtune gen --profile migratable --migrate-to qemu+ssh://hv2/system hv3.xml
   vmtune gen --profile desktop --os windows --device 01:00.0 \\
       --disk win.qcow2 --cdrom win11.iso --network default --define""",
 )
+@no_arguments("--profile")
 @planning_options
 @migration_option
 @delivery_options

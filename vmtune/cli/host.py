@@ -2,7 +2,7 @@
 
 import click
 
-from vmtune.cli.options import arch_option, format_option, host_option, output_option
+from vmtune.cli.options import arch_option, format_option, host_option, no_arguments, output_option
 from vmtune.cli.output import emit, terminal_width
 from vmtune.cli.paths import refuse_overwriting
 from vmtune.host.examples import example_shapes
@@ -19,6 +19,7 @@ Examples:
   vmtune host --format json -o host.json
   ssh server lscpu -e | vmtune host --host - --arch x86_64"""
 )
+@no_arguments("--host")
 @host_option
 @arch_option
 @click.option("--examples", is_flag=True, help="List the built-in machines.")

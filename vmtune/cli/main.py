@@ -15,6 +15,8 @@ import click
 from vmtune.cli.completion import teach_completion
 from vmtune.cli.output import log_to_stderr, say
 from vmtune.cli.signals import Signals
+from vmtune.common.spelling import suggest
+from vmtune.common.text import excerpt
 from vmtune.errors import VmtuneError
 
 COMMANDS = ("host", "profiles", "gen", "retune", "lint", "audit", "verify", "bench", "compare", "tune", "report")
@@ -36,6 +38,19 @@ class LazyGroup(click.Group):
         if ctx.resilient_parsing:  # a shell asks for completions
             teach_completion(cmd_name, command)
         return command if any(param.name == "debug" for param in command.params) else _debug_option(command)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, *rest = args
+        if name == "help" and not ctx.resilient_parsing:
+            if not rest:
+                click.echo(ctx.get_help())
+                ctx.exit()
+            name, rest = rest[0], ["--help"]
+        if name not in COMMANDS and not name.startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {excerpt(name)}. {suggest(name, COMMANDS)}")
+        return super().resolve_command(ctx, [name, *rest])
 
 
 _debug_option = click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
@@ -68,7 +83,8 @@ def run(arguments: Sequence[str]) -> int:
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())
+        say(None, usage.getvalue().rstrip())
         return 2
     except KeyboardInterrupt:
         return _interrupted()

@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 
 from vmtune.cli.paths import implied_format
+from vmtune.common.text import excerpt
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,6 +29,16 @@ def format_option(*formats: str, by_suffix: bool = False) -> Callable[[F], F]:
         callback=choose if by_suffix else None,
         help=f"The form of the output.  [default: {default}]",
     )
+
+
+def no_arguments(flag: str) -> Callable[[F], F]:
+    """For a command whose subject people type bare, as in `vmtune gen site.toml`: the refusal names its flag."""
+
+    def refuse(context: click.Context, _parameter: click.Parameter, words: tuple[str, ...]) -> None:
+        if words and not context.resilient_parsing:
+            context.fail(f"Got unexpected extra argument {excerpt(words[0])}. Did you mean to put {flag} before it?")
+
+    return click.argument("stray", nargs=-1, metavar="", expose_value=False, callback=refuse)
 
 
 def combine(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import sys
 import textwrap
 from contextlib import suppress
@@ -20,9 +19,15 @@ def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def terminal_width() -> int:
-    """80 columns in a pipe."""
-    return max(40, shutil.get_terminal_size().columns)
+def terminal_width(stream: TextIO | None = None) -> int:
+    """COLUMNS, or the width of the terminal behind `stream` (stdout by default), or 80 in a pipe."""
+    columns = 0
+    with suppress(ValueError):
+        columns = int(os.environ.get("COLUMNS", ""))
+    if columns <= 0:
+        with suppress(OSError, ValueError):
+            columns = os.get_terminal_size((stream or sys.stdout).fileno()).columns
+    return max(40, columns if columns > 0 else 80)
 
 
 def emit(product: str, output: str | None = None) -> None:
@@ -39,15 +44,28 @@ def say(label: str | None, message: str) -> None:
     """One message on stderr. A terminal gets prose wrapped; indented lines are commands, and stay whole."""
     text = printable(f"{label}: {message}" if label else message)
     if sys.stderr.isatty():
-        text = "\n".join(line if line.startswith(" ") else _wrapped(line) for line in text.split("\n"))
+        text = "\n".join(line if line.startswith(" ") else wrapped(line) for line in text.split("\n"))
     if label in _COLOURS and wants_colour(sys.stderr):
         text = click.style(label, fg=_COLOURS[label], bold=True) + text.removeprefix(label)
     with suppress(OSError):  # a log on a full disk, or a closed terminal, must not end a run or its clean-up
         print(text, file=sys.stderr, flush=True)
 
 
-def _wrapped(line: str) -> str:
-    return textwrap.fill(line, terminal_width(), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+def list_item(prose: str) -> str:
+    """An indented line for `say` that is no command, and so may be wrapped."""
+    return wrapped(prose, "  ") if sys.stderr.isatty() else f"  {prose}"
+
+
+def wrapped(prose: str, indent: str = "") -> str:
+    """Fitted to stderr, with a hanging indent."""
+    return textwrap.fill(
+        prose,
+        terminal_width(sys.stderr),
+        initial_indent=indent,
+        subsequent_indent=f"{indent}  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 class _StderrHandler(logging.Handler):

@@ -1,5 +1,6 @@
 """vmtune retune"""
 
+import os
 import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from vmtune.checks.lint.engine import lint_domains
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
-from vmtune.cli.output import emit, say
+from vmtune.cli.output import emit, list_item, say
 from vmtune.cli.paths import refuse_overwriting
 from vmtune.cli.planning import (
     AvoidsMany,
@@ -128,6 +129,8 @@ def command(
         explain(tuned, quiet)
         _warn_of_findings(retuned.after, survey.host, survey.target)
         _apply(retuned, source, wanted, connection, running)
+        if retuned.changed and not running and output_format == "xml":
+            say(None, _next_step(source, wanted))
 
 
 def _warn_of_findings(domain: Domain, host: Host, target: Target) -> None:
@@ -135,7 +138,7 @@ def _warn_of_findings(domain: Domain, host: Host, target: Target) -> None:
     findings = lint_domains([domain], host, target).findings
     left = [found for found in findings if found.severity != "note" and found.id not in _ADVISED_BY_PLANNER]
     if left:
-        lines = (f"  {found.severity} [{found.id}] {found.message}" for found in left)
+        lines = (list_item(f"{found.severity} [{found.id}] {found.message}") for found in left)
         say("warning", "\n".join(["these faults are left, and vmtune lint gives the fix for each:", *lines]))
 
 
@@ -154,8 +157,15 @@ def _apply(
         _warn_of_live_limits(running, after, wanted.define)
     if topics := needs_restart(running or retuned.before, after):
         say(None, f"Needs a shutdown and a start (a reboot inside the guest is not enough): {', '.join(topics)}.")
-    if retuned.changed and not running:
-        say(None, "Pins apply at the next start, or at once with --live.")
+
+
+def _next_step(source: str, wanted: _Actions) -> str:
+    if wanted.define:
+        return "Pins apply at the next start, or at once with --live."
+    if wanted.in_place:
+        return "libvirt does not have this yet: virsh define the file, or add --define."
+    in_place = ", and --in-place to the file" if os.path.isfile(source) else ""
+    return f"Nothing is applied yet: --define saves this to libvirt{in_place}."
 
 
 def _define(connection: Connection, domain: Domain) -> None:

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from vmtune.cli.gating import page_style, tolerance_option
-from vmtune.cli.options import format_option
+from vmtune.cli.options import format_option, no_arguments
 from vmtune.cli.output import emit, say
 from vmtune.cli.planning import ProfileChoice, profile_options
 from vmtune.cli.resuming import Invoked, Resumable
@@ -47,6 +47,7 @@ Examples:
   vmtune tune --cmd './solver input' --include input --vcpus 16 > solver.toml
   vmtune tune --space pages.toml --format terminal --write-profile best.toml""",
 )
+@no_arguments("--profile or --bench")
 @click.option(
     "--budget", metavar="TIME", default="30m", show_default=True, help="The longest that the search may take."
 )
