@@ -35,3 +35,14 @@ def test_help_as_a_word(vmtune, command):
 def test_retune_says_what_is_still_to_do(vmtune, flag, ending):
     vmtune("gen", *HOST, "--profile", "migratable", "--vcpus", 4, "--memory", "4G", "-o", "db.xml")
     assert vmtune("retune", "db.xml", *HOST, flag).stderr.endswith(ending)
+
+
+def test_retune_names_only_the_enlightenments_that_change(vmtune):
+    domain = vmtune("gen", *HOST, "--os", "windows", "--vcpus", 4, "--memory", "4G").stdout
+    said = vmtune("retune", "-", *HOST, "--add-hyperv", stdin=domain.replace("<ipi state='on'/>", "")).stderr
+    assert "  Hyper-V enlightenments: gains ipi\n" in said
+
+
+def test_a_table_quoted_in_a_mail_is_not_called_empty(vmtune):
+    quoted = "> CPU NODE SOCKET CORE\n> 0 0 0 0\n"
+    assert "quoted with >" in vmtune("host", "--host", "-", stdin=quoted, status=2).stderr

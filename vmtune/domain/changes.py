@@ -77,10 +77,19 @@ _HIDDEN_FROM_GUEST: dict[str, Callable[[Domain], object]] = {
 }
 
 
+def _change(topic: str, old: str, new: str) -> str:
+    """A long list is told by what differs."""
+    if topic not in ("CPU features", "Hyper-V enlightenments") or "none" in (old, new):
+        return f"{old} -> {new}"
+    was, now = set(old.split()), set(new.split())
+    changes = {"gains": now - was, "loses": was - now}
+    return "; ".join(f"{verb} {' '.join(sorted(names))}" for verb, names in changes.items() if names)
+
+
 def noticed(before: Domain, after: Domain) -> Iterator[str]:
     """Warnings of the changes that the guest's OS will see, and of safeguards that go."""
     lines = [
-        f"  {topic}: {old} -> {new}"
+        f"  {topic}: {_change(topic, old, new)}"
         for topic, describe in _SEEN_BY_GUEST.items()
         if (old := describe(before)) != (new := describe(after))
     ]

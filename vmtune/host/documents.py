@@ -33,7 +33,8 @@ def parse_host(text: str, origin: str) -> Host:
         raise InputError(f"{origin} is longer than any host within the limit of {MAX_CPUS} CPUs", _ACCEPTED)
     body = blank_prompts(text)
     if not body.strip():
-        raise InputError(f"{origin} is empty", _ACCEPTED)
+        state = "holds only shell prompts, or lines quoted with >" if text.strip() else "is empty"
+        raise InputError(f"{origin} {state}", _ACCEPTED)
     if markup := _MARKUP.search(body):
         return (
             _from_json(_BELOW_JSON.sub("}", body[markup.start() :]), origin)
