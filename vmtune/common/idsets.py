@@ -50,13 +50,6 @@ def format_ids(ids: Iterable[int]) -> str:
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs)
 
 
-def format_mask(ids: Iterable[int]) -> str:
-    """Write the kernel's mask form, `1,00000003`."""
-    bits = sum(1 << number for number in set(ids))
-    shifts = reversed(range(0, bits.bit_length() or 1, 32))
-    return ",".join(f"{bits >> shift & 0xFFFFFFFF:08x}" for shift in shifts).lstrip("0") or "0"
-
-
 def _set_bits(bits: int) -> frozenset[int]:
     if bits.bit_count() == 1:
         return frozenset((bits.bit_length() - 1,))

@@ -6,8 +6,9 @@ from functools import partial
 from fuzzing.campaign import Target
 from fuzzing.commands import PROJECT, contents, formatted, pick, saved
 from fuzzing.mutations import decode, mutate_text
+from tests.common.masks import format_mask
 from vmtune.cli.gating import parse_percentage
-from vmtune.common.idsets import format_ids, format_mask, parse_ids, parse_mask
+from vmtune.common.idsets import format_ids, parse_ids, parse_mask
 from vmtune.common.units import parse_duration, parse_size, size_argument
 from vmtune.domain.formats import FORMATS
 from vmtune.host.examples import example_host
