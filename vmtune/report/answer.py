@@ -77,7 +77,7 @@ def _provenance(results: Results) -> Iterator[Notice]:
     if results.simulated:
         yield SIMULATED
     if emulated := [name for name, side in results.sides.items() if side.execution == "emulated"]:
-        yield Notice("Emulated", f"{listed(emulated)} ran without KVM. Such figures measure QEMU's emulator.")
+        yield Notice("Emulated", f"{listed(emulated)} ran on an emulated CPU. Such figures measure QEMU's emulator.")
     if 0 < results.rounds_done < results.rounds_planned:
         command = "bench" if results.command[1:2] == ("bench",) else "compare"
         yield Notice(
