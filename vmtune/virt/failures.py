@@ -88,8 +88,10 @@ def start_failure(name: str, reason: str) -> EnvironmentFailure:
     return EnvironmentFailure(message, next(hints, "vmtune lint and vmtune audit find most causes."))
 
 
-def run_failure(name: str, event: str, console: bytes, hint: str | None = None) -> RunFailure:
-    """`event` is what vmtune saw. Where the console tells the cause, that takes its place."""
+def run_failure(
+    name: str, event: str, console: bytes, hint: str | None = None, stalled: type[GuestStalled] = GuestStalled
+) -> RunFailure:
+    """`event` and `stalled` are what vmtune saw. Where the console tells the cause, that takes their place."""
     text = console.decode(errors="replace")
     if "out of memory" in event or "System is deadlocked on memory" in text or "Initramfs unpacking failed" in text:
         message, hint = "ran out of memory", "Give it more with --memory."
@@ -101,7 +103,6 @@ def run_failure(name: str, event: str, console: bytes, hint: str | None = None) 
     elif "no word from vmtune" in text:
         message, hint = "ended itself, having heard nothing from vmtune", "Do not suspend vmtune while it measures."
     else:
-        stalled = GuestHung if event.startswith("hung") else GuestStalled
         kind = RunFailure if "vmtune-agent:" in text else stalled
         return kind(f"the guest {name} {event}{_console_end(text)}", hint)
     return RunFailure(f"the guest {name} {message}{_console_end(text)}", hint)

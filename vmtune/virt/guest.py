@@ -18,7 +18,7 @@ from vmtune.host.model import Host
 from vmtune.virt.adapt.conversion import NAME_PREFIX, bootable_xml
 from vmtune.virt.adapt.devices import AGENT_PORT, CONSOLE_PORT
 from vmtune.virt.connection import Connection, libvirt_module
-from vmtune.virt.failures import QEMU_GONE_HINT, run_failure, start_failure
+from vmtune.virt.failures import QEMU_GONE_HINT, GuestHung, GuestStalled, run_failure, start_failure
 from vmtune.virt.model import GUEST_SCRATCH, Completed, GuestView, LabDomain
 from vmtune.virt.ports import Port
 from vmtune.virt.protocol import Awake, Error, Ready, Result, decode_reply, encode_request, output_text
@@ -133,6 +133,7 @@ class Guest:
         raise self._failure(
             f"hung while {activity}: no answer in {format_duration(seconds)}",
             "Check that the host is not overloaded, and that KVM works here (--accel auto proves it).",
+            GuestHung,
         )
 
     def _check_running(self, activity: str) -> None:
@@ -153,8 +154,8 @@ class Guest:
             self._console.wait_closed(_CHECK_SECONDS)
             raise self._failure(f"ended while {activity}: its QEMU process is gone", QEMU_GONE_HINT)
 
-    def _failure(self, event: str, hint: str | None = None) -> RunFailure:
-        return run_failure(self.prepared.domain.source, event, self.console, hint)
+    def _failure(self, event: str, hint: str | None = None, stalled: type[GuestStalled] = GuestStalled) -> RunFailure:
+        return run_failure(self.prepared.domain.source, event, self.console, hint, stalled)
 
 
 @contextmanager
