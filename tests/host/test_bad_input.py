@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import tarfile
 from contextlib import suppress
 
@@ -12,10 +13,13 @@ from hypothesis import strategies as st
 from tests.host.forms import archive, capabilities, lscpu_e, lscpu_p, placement, run
 from tests.support.hosts import make_host, write_sysfs
 from vmtune.errors import InputError
+from vmtune.host.archive import ArchiveTree
 from vmtune.host.documents import parse_host
+from vmtune.host.filetree import captured_root
 from vmtune.host.snapshot import snapshot_json
 from vmtune.host.sources import read_host_and_tree
 from vmtune.host.validation import validated
+from vmtune.host.xz_index import stated_size
 from vmtune.report.host_tree import render_host
 
 HOST = make_host(sockets=2, l3s_per_node=2, cores_per_l3=3)
@@ -144,6 +148,48 @@ def test_many_files_of_zeros_are_refused_on_the_way(vmtune):
     member.size = 2**22
     bomb = gzip.compress(member.tobuf() + bytes(member.size)) * 1000
     assert "400 times its size" in vmtune("host", "--host", "-", stdin=bomb, status=2).stderr
+
+
+def _log_entry(size):
+    member = tarfile.TarInfo("var/log/zeros")
+    member.size = size
+    return member.tobuf()
+
+
+def test_xz_is_refused_for_the_size_that_it_states_without_being_decompressed(vmtune):
+    bomb = lzma.compress((_log_entry(2**22) + bytes(2**22)) * 20, preset=0)
+    undecodable = bomb[:12] + bytes(64) + bomb[76:]
+    assert "expands past" in vmtune("host", "--host", "-", stdin=undecodable, status=2).stderr
+
+
+@pytest.mark.parametrize("size", [0, 1, 127, 128, 2**14, 2**21 + 5])
+def test_only_a_sound_xz_index_states_a_size(size):
+    packed = lzma.compress(bytes(size), preset=0)
+    assert stated_size(io.BytesIO(packed)) == size
+    assert {stated_size(io.BytesIO(packed[:cut])) for cut in range(len(packed))} == {0}
+    assert stated_size(io.BytesIO(packed[:-13] + bytes([packed[-13] ^ 1]) + packed[-12:])) == 0
+
+
+@pytest.mark.parametrize(
+    ("logs", "lost", "message"), [(1100, 0, "expands past"), (1000, 0, "holds no sys"), (1000, 2**20, "cut short")]
+)
+def test_the_logs_in_a_plain_archive_are_never_read(tmp_path, logs, lost, message):
+    class Counting(io.FileIO):
+        taken = 0
+
+        def read(self, size):
+            data = super().read(size)
+            self.taken += len(data)
+            return data
+
+    with Counting(tmp_path / "sparse.tar", "w+") as file:
+        for _ in range(logs):
+            file.write(_log_entry(2**22))
+            file.seek(2**22, io.SEEK_CUR)
+        file.truncate(file.tell() + 1024 - lost)
+        with pytest.raises(InputError, match=message):
+            captured_root(ArchiveTree(file, "sparse.tar"))
+    assert file.taken < 2**21
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -14,6 +14,7 @@ from typing import IO, cast
 from vmtune.common.limits import MAX_FILE_BYTES
 from vmtune.errors import InputError
 from vmtune.host.filetree import FileTree
+from vmtune.host.xz_index import stated_size
 
 MAX_ENTRIES = 300_000
 MAX_EXPANDED_BYTES = 4 * 2**30
@@ -122,8 +123,10 @@ class _Expansion:
         for magic, kind in _OTHER_ARCHIVES.items():
             if head.startswith(magic):
                 raise InputError(f"{name} is a {kind} archive; only tar, plain or gzip, bzip2 or xz, is read", _UNPACK)
-        file.seek(0)
         opener = next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+        # gzip and bzip2 state no size that can be relied on, so theirs shows only on the way.
+        self._allow(max(self._packed_bytes, stated_size(file) if opener is lzma.open else 0), self._packed_bytes)
+        file.seek(0)
         self._stream: IO[bytes] = opener(file) if opener else file  # type: ignore[operator]
         self._position = 0
         self._last = b""
@@ -158,6 +161,8 @@ class _Expansion:
         if position < self._position:
             raise tarfile.ReadError("a header has a negative size")
         self._allow(position, self._packed_bytes)
+        if self._stream is self._file:
+            self._position = self._file.seek(min(position, self._packed_bytes))
         while self._position < position:
             self.take(min(position - self._position, 2**20))
             self._allow(self._position, self._file.tell())
