@@ -80,3 +80,25 @@ def test_an_empty_folder_does_not_pass_and_a_bare_word_stays_a_name(vmtune):
     Path("test").mkdir()
     assert "holds no .xml files" in vmtune("lint", "test/", *HOST, status=2).stderr
     assert "test:" in vmtune("lint", "test", "--connect", "test:///default", status=None).stdout
+
+
+def test_a_folder_without_its_slash_is_told_from_a_name(vmtune):
+    vmtune("gen", *HOST, *SMALL, "-o", "my guests/")
+    said = vmtune("lint", "my guests", "--connect", "test:///default", status=2).stderr
+    assert "my guests is taken as a domain's name. For the files in that folder, write 'my guests/'" in said
+
+
+def test_a_dot_is_this_folder(vmtune):
+    vmtune("gen", *HOST, *SMALL, "-o", "db.xml")
+    assert vmtune("lint", ".", *HOST) == vmtune("lint", "db.xml", *HOST)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "left"),
+    [("web", 2, "web-3.xml"), ("web", 1, "web-1.xml, web-2.xml, web-3.xml"), ("web", 3, None), ("db", 2, None)],
+)
+def test_what_a_plan_of_more_guests_left_in_the_folder_is_named_and_kept(vmtune, name, count, left):
+    vmtune("gen", *HOST, *SMALL, "--name", "web", "--count", 3, "-o", "guests/")
+    said = vmtune("gen", *HOST, *SMALL, "--name", name, "--count", count, "-o", "guests/").stderr
+    assert f"warning: guests/ also holds {left}, which" in said if left else "also holds" not in said
+    assert Path("guests/web-3.xml").exists()

@@ -7,7 +7,7 @@ import click
 from vmtune.cli.delivery import delivery_options, explain, render_files, require_room, write_files
 from vmtune.cli.options import no_arguments
 from vmtune.cli.output import say
-from vmtune.cli.paths import refuse_overwriting
+from vmtune.cli.paths import is_folder, refuse_overwriting, warn_of_leftovers
 from vmtune.cli.planning import (
     AvoidsMany,
     ProfileChoice,
@@ -74,6 +74,8 @@ def command(
         if files:
             write_files(files, output)
         explain(tuned, quiet)
+        if output and is_folder(output):
+            warn_of_leftovers(output, files)
         if connection:
             define_new(connection, tuned.documents)
             say(None, f"Defined {plural(len(tuned.documents), 'domain')} on {connection.uri}.")

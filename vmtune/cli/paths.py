@@ -1,10 +1,16 @@
 """What the paths on a command line imply: a format, the files in a folder, or an input about to be lost."""
 
+import logging
 import os
+import re
+import shlex
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from vmtune.common.text import some
 from vmtune.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _FORMATS_BY_SUFFIX = {
     ".csv": "csv",
@@ -14,6 +20,7 @@ _FORMATS_BY_SUFFIX = {
     ".sarif": "sarif",
     ".xml": "junit",
 }
+_GUEST_NUMBER = re.compile(r"-[0-9]+(?=\.|$)")
 
 
 def is_folder(output: str | None) -> bool:
@@ -35,12 +42,31 @@ def files_in(folder: str, suffix: str, hint: str) -> list[str]:
 
 def with_folders_opened(domains: Iterable[str]) -> tuple[str, ...]:
     """A folder stands for its XML files. It needs a slash, since a guest often has a folder of its own name."""
-    hint = "vmtune gen -o DIR/ writes them, and so does virsh dumpxml."
-    return tuple(
-        path
-        for word in domains
-        for path in (files_in(word, ".xml", hint) if "/" in word and os.path.isdir(word) else [word])
-    )
+    return tuple(path for word in domains for path in _opened(word))
+
+
+def _opened(word: str) -> list[str]:
+    if not os.path.isdir(word):
+        return [word]
+    if "/" in word or word in (".", ".."):
+        return files_in(word, ".xml", "vmtune gen -o DIR/ writes them, and so does virsh dumpxml.")
+    if any(Path(word).glob("*.xml")):
+        log.info(
+            "%s is taken as a domain's name. For the files in that folder, write %s", word, shlex.quote(f"{word}/")
+        )
+    return [word]
+
+
+def warn_of_leftovers(folder: str, written: Collection[str]) -> None:
+    """After a plan of fewer guests, NAME-9.xml would still count in lint and audit. Other names are other plans'."""
+    series = {_GUEST_NUMBER.sub("", name) for name in written}
+    left = [path.name for path in Path(folder).glob("*") if path.name not in written]
+    if stale := sorted(name for name in left if _GUEST_NUMBER.sub("", name) in series):
+        log.warning(
+            "%s also holds %s, which this plan lacks. Delete what an earlier plan left, or it counts as guests.",
+            shlex.quote(folder),
+            some(stale),
+        )
 
 
 def refuse_overwriting(output: str | None, inputs: Iterable[str | None]) -> None:
