@@ -66,5 +66,11 @@ def test_many_sockets_come_with_a_count_that_has_few(tmp_path):
     assert shape(unlike(tmp_path, db="vcpus = 224", small="vcpus = 8").guests[0]) == (2, 14, 4, 2)
 
 
+def test_that_count_gives_up_a_host_socket_on_which_the_guest_has_little(tmp_path):
+    others = {"db": "vcpus = 96", "small": "vcpus = 12"}
+    assert "120 vCPUs would" in warnings_of(unlike(tmp_path, **others, rest=""))
+    assert shape(unlike(tmp_path, **others, rest="vcpus = 120").guests[2]) == (1, 15, 4, 2)
+
+
 def test_libvirts_test_host_can_be_planned(vmtune):
     assert vmtune("gen", "--host", "test:///default", "--no-avoid", "--format", "json").json["guests"][0]["vcpus"] == 14

@@ -52,7 +52,9 @@ def _warn_of_shape(context: Context) -> None:
         if context.arch.x86 and not context.target.supports("dies"):
             notes.warn(f"{too_old('dies')}, so each host L3 is a guest socket")
         else:
-            even = min(on_socket.values()) * host_sockets * shape.threads
+            # Giving up a host socket on which the guest has little may leave more than evening them all out.
+            fullest = sorted(on_socket.values(), reverse=True)
+            even = max(kept * cores for kept, cores in enumerate(fullest, 1)) * shape.threads
             notes.warn(
                 f"the guest has {shape.sockets} sockets on {host_sockets} of the host's, since its dies do not "
                 f"divide evenly among them; {f'{even} vCPUs would' if even < seat.vcpus else 'another --vcpus may'}"
