@@ -1,11 +1,13 @@
 """Each way of installing gives a vmtune that works outside the checkout. The dependencies are this environment's."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import zipfile
+from urllib.parse import quote
 
 import pytest
 
@@ -62,7 +64,11 @@ def test_wheel_from_the_sdist_carries_everything(checkout, tmp_path):
 
 
 def test_git_url_without_a_compiler_or_libvirt(checkout, tmp_path):
-    vmtune = install(f"git+{checkout.as_uri()}", tmp_path / "site", CC="no-such-compiler")
+    # The manual's own words: Debian 12's pip refuses a named git+file URL that has no host.
+    (before_path,) = re.findall(
+        r"'vmtune\[libvirt\]( @ git\S+)/path/", (PROJECT / "docs/getting-started.md").read_text()
+    )
+    vmtune = install(f"vmtune{before_path}{quote(str(checkout))}", tmp_path / "site", CC="no-such-compiler")
     (tmp_path / "site/libvirt.py").write_text("raise ModuleNotFoundError(name='libvirt')")
     vmtune("gen", "--profile", "desktop", "--host", "example:desktop", "-o", "guest.xml")
     vmtune("lint", "guest.xml", "--host", "example:desktop", "--ignore", "hugepages-not-reserved")
