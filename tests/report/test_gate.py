@@ -58,6 +58,18 @@ def test_a_quick_run_cannot_pass_or_fail_a_gate(vmtune):
     assert "Not checked: a quick run." in gate["message"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "warning", "remedy"),
+    [
+        (["--quick"], "--quick gives no verdicts, so the gate will pass", "Measure without --quick."),
+        (["--rounds", "1"], "--rounds 1 gives no verdicts, so the gate will pass", "Measure with --rounds 10."),
+    ],
+)
+def test_a_gate_that_cannot_fail_says_so_before_the_run_and_after_it(vmtune, flags, warning, remedy):
+    log = vmtune("compare", *TWO_HOSTS, *flags, "--max-overhead", "5%", "--format", "csv").stderr
+    assert log.index(warning) < log.index("Running") < log.index("it checked nothing") < log.index(remedy)
+
+
 def test_a_case_that_the_guest_never_ran_is_not_a_pass(vmtune):
     write_results("r.json", {"host": 1}, sides={"guest": {}})
     outcome = vmtune("report", "r.json", "--max-overhead", "5%", "--on-inconclusive", "fail", "--format=csv", status=1)

@@ -71,6 +71,8 @@ def command(
     def measure(observer: Observer) -> Results:
         with open_testbed(replace(setup, keep_memory="memory" in choice.overrides)) as bed:
             reporting.check(emulated=any(isinstance(side, GuestSide) for side in sides) and bed.emulated)
+            if not all(isinstance(side, SavedSide) for side in sides):
+                reporting.warn_of_short_run(setup.quick, rounds)
             return bed.measure(sides, rounds, observer, command=invoked.command, resume=invoked.earlier)
 
     run_and_report(measure, output, reporting)

@@ -42,6 +42,13 @@ class Reporting:
         if self.gate and emulated:
             raise emulation_refusal("the guests would be emulated")
 
+    def warn_of_short_run(self, quick: bool, rounds: int | None) -> None:
+        """The report says so too, but by then the time is spent."""
+        if self.gate and (quick or rounds == 1):
+            flag = "--quick" if quick else "--rounds 1"
+            ending = "fail" if self.gate.fail_inconclusive else "pass"
+            say("warning", f"{flag} gives no verdicts, so the gate will {ending} whatever is measured. Leave it out.")
+
     def check_round(self, results: Results) -> None:
         """A misspelt metric ends the run after one round, not after all."""
         if self.gate:

@@ -10,6 +10,8 @@ from vmtune.measure.results import Results, Series, SeriesKey, pairs
 from vmtune.measure.statistics import Interval, Ratio
 from vmtune.measure.verdicts import DEFAULT_TOLERANCE, Verdict, judge, overhead
 
+ONE_ROUND = "one round shows nothing of the noise"
+
 _EXTREMES = frozenset({"min", "max"})
 
 
@@ -156,4 +158,4 @@ def _why_no_verdict(results: Results, series: Series, reference: Series, ratio: 
         return reason
     if ratio is None:
         return "a sample is zero or less, which has no ratio"
-    return "one round shows nothing of the noise" if ratio.rounds < 2 else ""
+    return ONE_ROUND if ratio.rounds < 2 else ""

@@ -1,10 +1,13 @@
 """A gate's outcome in words."""
 
+from collections.abc import Iterator
+
 from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
-from vmtune.measure.comparison import reference_side
+from vmtune.measure.comparison import ONE_ROUND, reference_side
 from vmtune.measure.gate import Check, GateOutcome, Status
-from vmtune.measure.results import Results
+from vmtune.measure.results import QUICK_RUN, Results
+from vmtune.measure.setup import DEFAULT_ROUNDS
 from vmtune.measure.statistics import MAX_ROUNDS_ADVISED
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Section, Tone, row, table
@@ -13,6 +16,7 @@ from vmtune.report.wording import full_name, limit_text, listed, percent, senten
 MAX_ROWS = 20
 _TONES: dict[Status, Tone] = {Status.PASSED: "good", Status.INCONCLUSIVE: "warning", Status.FAILED: "bad"}
 _RULES = {"max-overhead": "overhead", "baseline": "loss since the baseline"}
+_REMEDIES = {QUICK_RUN: "Measure without --quick.", ONE_ROUND: f"Measure with --rounds {DEFAULT_ROUNDS}."}
 
 
 def gate_sentence(outcome: GateOutcome, results: Results) -> str:
@@ -30,9 +34,20 @@ def _status_sentence(outcome: GateOutcome) -> str:
         return f"The gate failed: {len(outcome.having(Status.FAILED))} of {total} past the limit beyond noise."
     open_checks = outcome.having(Status.INCONCLUSIVE)
     policy = "fails (--on-inconclusive fail)" if outcome.fail_inconclusive else "passes (--on-inconclusive pass)"
-    reasons = dict.fromkeys(sentence(f"Not checked: {check.reason}") for check in open_checks if check.reason)
-    opening = f"The gate is inconclusive, and {policy}: {len(open_checks)} of {total} left open."
-    return " ".join([opening, *reasons, *_what_would_settle([check for check in open_checks if not check.reason])])
+    extent = f"{len(open_checks)} of {total} left open"
+    if all(check.reason for check in outcome.checks):
+        extent = "it checked nothing, so no regression could show"
+    noisy = [check for check in open_checks if not check.reason]
+    return " ".join(
+        [f"The gate is inconclusive, and {policy}: {extent}.", *_why_unchecked(open_checks), *_what_would_settle(noisy)]
+    )
+
+
+def _why_unchecked(checks: list[Check]) -> Iterator[str]:
+    for reason in dict.fromkeys(check.reason for check in checks if check.reason):
+        yield sentence(f"Not checked: {reason}")
+        if reason in _REMEDIES:
+            yield _REMEDIES[reason]
 
 
 def _what_would_settle(checks: list[Check]) -> list[str]:
