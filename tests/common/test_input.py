@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.common.masks import format_mask
 from vmtune.common.files import private_folder, read_bytes, write_whole
 from vmtune.common.idsets import format_ids, parse_ids, parse_mask
+from vmtune.common.safe_toml import parse_toml
 from vmtune.common.safe_xml import parse_xml
 from vmtune.common.text import decode_text
 from vmtune.common.units import GIB, parse_duration, parse_size, size_argument
@@ -102,3 +103,24 @@ def test_failed_write_names_the_cause(tmp_path):
 def test_private_folder_is_closed_to_others(tmp_path):
     (tmp_path / "cache").mkdir(mode=0o755)
     assert private_folder(tmp_path / "cache").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "me@box:~$ sudo cat site.toml\n[sudo] password for me: \n",
+        "$ ssh hv1 cat site.toml\nWarning: Permanently added 'hv1' (ED25519) to the list of known hosts.\n",
+        "\u250c\u2500\u2500(me\u327fkali)-[~]\n\u2514\u2500$ cat site.toml\n",
+        "$ cat site.toml\n\ufeff",
+    ],
+)
+def test_toml_below_what_a_terminal_printed(above):
+    assert parse_toml(f"{above}vcpus = 4\nConnection to hv1 closed.\n") == {"vcpus": 4}
+
+
+def test_a_toml_table_is_not_taken_for_sudo():
+    assert parse_toml("[sudo] # note: a table\na = 1") == {"sudo": {"a": 1}}
+
+
+def test_xml_indented_by_a_web_page():
+    assert parse_xml("\xa0 <domain>\n\xa0 \xa0 <name>db</name>\n\xa0 </domain>", "x").findtext("name") == "db"

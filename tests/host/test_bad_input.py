@@ -32,6 +32,9 @@ SAVED_AS = {
     "prompts": lambda text: f"\n\n[root@kvm1 ~]# the command\n{text}[root@kvm1 ~]# ".encode(),
     "root prompt": lambda text: f"# the command\n{text}# \n".encode(),
     "indented": lambda text: "".join(f"\t  {line}  \n" for line in text.split("\n")).encode(),
+    "web page": lambda text: "".join(f"\xa0 \xa0{line}\n" for line in text.splitlines()).encode(),
+    "bom below a prompt": lambda text: f"$ cat saved\n\ufeff{text}".encode(),
+    "ssh -t": lambda text: f"$ ssh -t kvm1\n[sudo] password for a:\n{text}Connection to kvm1 closed.\n$".encode(),
     "no final newline": lambda text: text.rstrip().encode(),
 }
 TABLE = TEXTS["lscpu_e"]

@@ -9,7 +9,7 @@ from vmtune.errors import InputError
 
 Element = etree._Element
 
-_START = re.compile(r"^[ \t\ufeff]*(?=<[?!A-Za-z_])", re.MULTILINE)
+_START = re.compile(r"^[ \t\xa0\ufeff]*(?=<[?!A-Za-z_])", re.MULTILINE)
 _DECLARATION = re.compile(r"<\?xml\s[^>]*\?>")
 
 

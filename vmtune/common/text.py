@@ -24,6 +24,9 @@ _PROMPT = re.compile(
       | [\w.-]+:[~/][^\n$#]{0,200}[$#]      # host:~ #
       | (?:ba|z|k)?sh-[0-9.]+[$#]
       | (?:PS\ )?[A-Z]:\\[^\n>]{0,200}> | PS\ /[^\n>]{0,200}>
+      | \u250c\u2500[^\n]{0,200} | \u2514\u2500+[$#]  # the two lines of Kali's
+      | \[sudo\]\ [^\n=\#:]{1,100}:            # what sudo and ssh print between a prompt and the output
+      | Warning:\ Permanently\ added | (?:Shared\ c|C)onnection\ to\ \S{1,255}\ closed\.
       | virsh\ \# | [$%>\u276f\u279c] | ```\w*
     )(?:\s|$)""",
     re.VERBOSE,
@@ -81,6 +84,7 @@ def blank_prompts(text: str) -> str:
 def _blanked(lines: list[str]) -> list[str]:
     for index, line in enumerate(lines[:_EDGE_LINES]):
         if line.strip() and not is_prompt(line):
+            lines[index] = line.removeprefix("\ufeff")  # the byte order mark of a file printed below a prompt
             break
         lines[index] = ""
     return lines

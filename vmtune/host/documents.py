@@ -24,6 +24,7 @@ _MAX_OBJECTS = 2 * MAX_CPUS
 _XML_READERS = {"capabilities": read_capabilities, "topology": read_hwloc}
 _OTHER_XML = {"domain": "a guest's domain XML", "domainCapabilities": "domain capabilities (for --domcaps)"}
 _MARKUP = re.compile(r"^[ \t]*(<[?!A-Za-z]|\{)", re.MULTILINE)
+_NO_BREAK_INDENT = re.compile(r"^[ \t]*+\xa0[ \t\xa0]*+", re.MULTILINE)  # as copied from a web page
 _BELOW_JSON = re.compile(r"\}[ \t]*\n[^\]}\",]*\Z")  # a prompt of any shape
 _SUMMARY_LINE = re.compile(r"[:\uff1a][ \t]*(x86_64|i686|aarch64|ppc64(le)?|s390x|riscv64)[ \t]*$", re.MULTILINE)
 
@@ -31,6 +32,7 @@ _SUMMARY_LINE = re.compile(r"[:\uff1a][ \t]*(x86_64|i686|aarch64|ppc64(le)?|s390
 def parse_host(text: str, origin: str) -> Host:
     if text.count("\n") > _MAX_LINES or text.count("{") > _MAX_OBJECTS:
         raise InputError(f"{origin} is longer than any host within the limit of {MAX_CPUS} CPUs", _ACCEPTED)
+    text = _NO_BREAK_INDENT.sub("", text)
     body = blank_prompts(text)
     if not body.strip():
         state = "holds only shell prompts, or lines quoted with >" if text.strip() else "is empty"
