@@ -4,7 +4,7 @@ import pytest
 from lxml import etree
 
 from tests.experiment.helpers import SHARED, TINY
-from tests.support.results import METRICS, MISPLACED, write_results
+from tests.support.results import METRICS, MISPLACED, make_series, write_results
 
 EQUAL = {"host": 1, "guest": 1}
 SLOW_TRIAD = {"host": 1, "guest": {"triad": 0.85}}
@@ -80,6 +80,35 @@ def test_the_line_in_a_jobs_log_carries_the_labels(vmtune):
     write_results("r.json", EQUAL, sides={"guest": {"findings": (MISPLACED,)}})
     log = vmtune("report", "r.json", "--max-overhead", "5%", "-o", "summary.md").stderr
     assert "each within its limit. It rests on guest (misplaced)." in log
+
+
+@pytest.mark.parametrize(("noise", "status"), [(0.005, 1), (0.4, 0)])
+def test_a_jobs_log_names_the_worst_check_even_if_noise_lets_it_pass(vmtune, noise, status):
+    write_results("r.json", {"host": 1, "guest": {"p99": 0.5}}, noise=noise, rounds=3)
+    log = vmtune("report", "r.json", "--max-overhead", "5%", "-o", "junit.xml", status=status).stderr
+    assert "Worst: guest, pubsub size=64 p99: overhead is " in log
+
+
+def test_a_long_family_of_failures_hides_no_other(vmtune):
+    per_cpu = [
+        make_series(side, [rate, rate + 1, rate + 2], "io", "iops", labels={"cpu": cpu})
+        for side, rate in {"host": 1000, "guest": 500}.items()
+        for cpu in range(40)
+    ]
+    report = vmtune("report", write_results("r.json", SLOW_TRIAD, extra=per_cpu), "--max-overhead=5%", status=1).stdout
+    table = report[report.index("Gate\n") :]
+    assert (table.count(" triad "), table.count("io iops cpu=")) == (2, 19)  # the answer below names one more
+
+
+def test_a_gate_that_passes_names_what_it_could_not_hold(vmtune):
+    unlike = [
+        make_series("host", [1000, 1001], "store", "rate"),
+        make_series("guest", [10, 11], "store", "rate", no_verdict="the disks differ"),
+    ]
+    write_results("r.json", EQUAL, extra=unlike)
+    log = vmtune("report", "r.json", "--max-overhead=5%", "--format=csv").stderr
+    assert "each within its limit. It leaves out store: the disks differ." in log
+    assert "leaves out" not in vmtune("report", "r.json", "--max-overhead=triad=5%", "--format=csv").stderr
 
 
 def test_a_misspelt_metric_ends_a_run_after_one_round_which_resume_keeps(vmtune):

@@ -18,7 +18,7 @@ from vmtune.measure.results import Results
 from vmtune.measure.storage import load_results
 from vmtune.measure.verdicts import DEFAULT_TOLERANCE
 from vmtune.report.assessment import Assessment
-from vmtune.report.gate_section import gate_sentence
+from vmtune.report.gate_section import gate_sentence, worst_check_line
 from vmtune.report.rendering import render
 from vmtune.report.wording import limit_text
 
@@ -60,7 +60,7 @@ class Reporting:
         report = render(Assessment(results, self.tolerance, outcome), self.output_format, *page_style(output))
         emit(report, output)
         if outcome and (output or self.output_format != "terminal"):
-            say(None, gate_sentence(outcome, results))
+            say(None, "\n".join(filter(None, [gate_sentence(outcome, results), worst_check_line(outcome)])))
         if outcome and outcome.fails:
             raise click.exceptions.Exit(1)
 

@@ -61,6 +61,8 @@ class Check:
 class GateOutcome:
     checks: tuple[Check, ...]
     fail_inconclusive: bool
+    ungated: tuple[Comparison, ...] = ()
+    """Figures that the gate would hold, had their conditions been the same on both sides."""
 
     def having(self, status: Status) -> list[Check]:
         return [check for check in self.checks if check.status is status]
@@ -114,14 +116,16 @@ def apply_gate(gate: Gate, results: Results) -> GateOutcome:
     sides, metrics = _gated_sides(results), _gated_metrics(results)
     compared = {(one.series.side, one.series.key): one for one in compare_results(results)}
     earlier = _Baseline(gate.baseline, results) if gate.baseline else None
-    questions = []
+    questions, ungated = [], []
     for side in sides:
         for series in metrics:
             comparison = compared.get((side, series.key))
+            limit = _limit_for(series, gate.limits)
             if comparison and not comparison.judgeable:
+                ungated += [comparison] if limit or earlier else []
                 continue
             evidence = _evidence(comparison, f"{side} did not run this case with these parameters")
-            if limit := _limit_for(series, gate.limits):
+            if limit:
                 questions.append(_Question("max-overhead", side, series, limit.fraction, evidence))
             if earlier:
                 change = earlier.change(side, series, evidence)
@@ -132,7 +136,7 @@ def apply_gate(gate: Gate, results: Results) -> GateOutcome:
             "Limit a metric that has one: vmtune report without the gate says why the others have none.",
         )
     among = sum(isinstance(question.evidence, Ratio) for question in questions)
-    return GateOutcome(tuple(_answer(one, among) for one in questions), gate.fail_inconclusive)
+    return GateOutcome(tuple(_answer(one, among) for one in questions), gate.fail_inconclusive, tuple(ungated))
 
 
 def _gated_sides(results: Results) -> list[str]:

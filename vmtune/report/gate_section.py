@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from vmtune.common.grouping import grouped
 from vmtune.common.text import plural
-from vmtune.measure.comparison import ONE_ROUND, reference_side
+from vmtune.measure.comparison import ONE_ROUND, family, reference_side
 from vmtune.measure.gate import Check, GateOutcome, Status
 from vmtune.measure.results import QUICK_RUN, Results
 from vmtune.measure.setup import DEFAULT_ROUNDS
 from vmtune.measure.statistics import MAX_ROUNDS_ADVISED
 from vmtune.report.assessment import Assessment
 from vmtune.report.document import Block, Cell, Column, Paragraph, RowGroup, Section, Tone, row, table
-from vmtune.report.wording import full_name, limit_text, listed, percent, sentence, side_label, side_marks
+from vmtune.report.wording import case_name, full_name, limit_text, listed, percent, sentence, side_label, side_marks
 
 MAX_ROWS = 20
 _TONES: dict[Status, Tone] = {Status.PASSED: "good", Status.INCONCLUSIVE: "warning", Status.FAILED: "bad"}
@@ -23,7 +23,21 @@ def gate_sentence(outcome: GateOutcome, results: Results) -> str:
     """Passed, failed or inconclusive, and what would settle it. A job's log may show no more, so it has the labels."""
     sides = dict.fromkeys([reference_side(results), *(check.side for check in outcome.checks)])
     labelled = [side_label(results, side) for side in sides if side_marks(results, side)]
-    return _status_sentence(outcome) + (f" It rests on {listed(labelled)}." if labelled else "")
+    labels = [f"It rests on {listed(labelled)}."] if labelled else []
+    return " ".join([_status_sentence(outcome), *_why_ungated(outcome), *labels])
+
+
+def worst_check_line(outcome: GateOutcome) -> str:
+    """For a job's log, which lacks the table: the check that lies farthest past its limit, if any does."""
+    past = (one for one in _unsettled(outcome) if (one.overhead or 0) > one.limit)
+    worst = next(past, None)
+    return f"Worst: {worst.side}, {full_name(worst.series)}: {check_sentence(worst)}." if worst else ""
+
+
+def _why_ungated(outcome: GateOutcome) -> Iterator[str]:
+    for reason, members in grouped(outcome.ungated, lambda one: one.no_verdict).items():
+        cases = list(dict.fromkeys(case_name(one.series) for one in members))
+        yield sentence(f"It leaves out {listed(cases, most=3)}: {reason}")
 
 
 def _status_sentence(outcome: GateOutcome) -> str:
@@ -75,11 +89,10 @@ def gate_section(assessment: Assessment) -> Section:
     outcome = assessment.gate
     if outcome is None:
         return Section("Gate", ())
-    unsettled = [one for one in outcome.checks if one.interval and one.status is not Status.PASSED]
-    unsettled.sort(key=lambda one: (one.status is not Status.FAILED, one.limit - (one.overhead or 0)))
+    unsettled = _unsettled(outcome)
     groups = [
         RowGroup(f"{assessment.label(side)}: {_RULES[rule]}", tuple(_check_row(one) for one in checks))
-        for (side, rule), checks in grouped(unsettled[:MAX_ROWS], lambda one: (one.side, one.rule)).items()
+        for (side, rule), checks in grouped(_shown(unsettled), lambda one: (one.side, one.rule)).items()
     ]
     numbers = (Column(title, numeric=True) for title in ("found", "widened interval", "limit"))
     blocks: list[Block] = [table([Column("metric"), *numbers, Column("check")], groups)] if groups else []
@@ -87,6 +100,20 @@ def gate_section(assessment: Assessment) -> Section:
         blocks.append(Paragraph(f"JSON and JUnit hold the other {len(unsettled) - MAX_ROWS:,}.", "muted"))
     summary = Paragraph(gate_sentence(outcome, assessment.results), _TONES[outcome.status])
     return Section("Gate", (summary, *blocks))
+
+
+def _unsettled(outcome: GateOutcome) -> list[Check]:
+    """The checks that were made and did not pass, the worst first."""
+    checks = (one for one in outcome.checks if one.interval and one.status is not Status.PASSED)
+    return sorted(checks, key=lambda one: (one.status is not Status.FAILED, one.limit - (one.overhead or 0)))
+
+
+def _shown(unsettled: list[Check]) -> list[Check]:
+    """Each metric's worst comes before any metric's second, so that a hundred CPU pairs hide no other failure."""
+    metrics = grouped(unsettled, lambda one: (one.side, one.rule, family(one.series))).values()
+    depths = {id(one): depth for checks in metrics for depth, one in enumerate(checks)}
+    chosen = sorted(unsettled, key=lambda one: (one.status is not Status.FAILED, depths[id(one)]))[:MAX_ROWS]
+    return [one for one in unsettled if one in chosen]
 
 
 def _check_row(check: Check) -> tuple[Cell, ...]:
