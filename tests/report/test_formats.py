@@ -132,6 +132,27 @@ def test_a_ladders_footnotes_tell_its_sides_labels_apart(vmtune):
     assert [text.stdout.count(f"  {side}* ") for side in ("untuned", "no-pin", "guest")] == [0, 5, 5]
 
 
+def overall_of(vmtune, ratios):
+    """The section for sides that each ran some benchmarks, at these ratios to the host."""
+    ratios = {"host": {bench: 1 for own in ratios.values() for bench in own}, **ratios}
+    extra = [
+        make_series(side, [ratio, ratio * 1.001], bench) for side in ratios for bench, ratio in ratios[side].items()
+    ]
+    text = vmtune("report", write_results("r.json", dict.fromkeys(ratios, 1), metrics=[], extra=extra)).stdout
+    return " ".join(text[text.index("Overall") :].split())
+
+
+def test_sides_are_ranked_on_the_metrics_that_they_share(vmtune):
+    text = overall_of(vmtune, {"small": {"stream": 0.8}, "large": {"stream": 0.9, "wakeup": 0.1}})
+    assert "small 0.800" in text
+    assert "large 0.900" in text
+    assert "have in common counts: 1 of 2 metrics" in text
+
+
+def test_sides_that_share_no_metric_are_not_ranked(vmtune):
+    assert "do not rank them" in overall_of(vmtune, {"small": {"stream": 0.8}, "large": {"wakeup": 0.1}})
+
+
 def test_sides_with_different_parameters_are_not_compared(vmtune):
     extra = [make_series(side, [5, 6], params={"threads": count}) for side, count in (("host", 4), ("guest", 2))]
     write_results("r.json", {"host": 1, "guest": 1}, metrics=[], extra=extra)

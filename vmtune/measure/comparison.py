@@ -99,9 +99,14 @@ def why_not_these_sides(results: Results, *names: str) -> str:
     return results.no_verdict or next((side.no_verdict for side in sides if side.no_verdict), "")
 
 
+def has_speed(comparison: Comparison) -> bool:
+    """Whether the comparison counts towards a side's overall speed."""
+    return comparison.ratio is not None and comparison.judgeable
+
+
 def overall_speed(comparisons: Iterable[Comparison]) -> Ratio | None:
     """One ratio for many metrics, above 1 where the side is faster than its reference."""
-    usable = [one for one in comparisons if one.ratio and one.judgeable]
+    usable = [one for one in comparisons if has_speed(one)]
     if not usable:
         return None
     return Ratio.of(

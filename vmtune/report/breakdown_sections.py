@@ -5,7 +5,7 @@ from collections import Counter
 from vmtune.common.grouping import grouped
 from vmtune.common.idsets import format_ids
 from vmtune.measure.breakdowns import Ablation, rank_ablations, slow_cpus, together_against_alone
-from vmtune.measure.comparison import Comparison, overall_speed
+from vmtune.measure.comparison import Comparison, has_speed, overall_speed
 from vmtune.measure.statistics import typical
 from vmtune.measure.verdicts import Verdict
 from vmtune.report.assessment import Assessment
@@ -29,11 +29,14 @@ _SPEED = "Speed is the geometric mean over the metrics, with times inverted"
 
 
 def overall_section(assessment: Assessment) -> Section:
-    """One line for each side of a ladder."""
+    """One line for each side of a ladder. Speeds rank sides only if they are means over the same metrics."""
     sides = [side for side in assessment.sides[1:] if not assessment.results.sides[side].ablated]
+    own = {side: usable for side in sides if (usable := [one for one in assessment.of_side(side) if has_speed(one)])}
+    holders = Counter(one.series.key for comparisons in own.values() for one in comparisons)
+    shared = {key for key, count in holders.items() if count == len(own)}
     rows = []
-    for side in sides:
-        comparisons = assessment.of_side(side)
+    for side, usable in own.items():
+        comparisons = [one for one in usable if one.series.key in shared] or usable
         if speed := overall_speed(comparisons):
             counts = Counter(one.verdict for one in comparisons if one.verdict)
             worse, better = counts[Verdict.WORSE], counts[Verdict.BETTER]
@@ -44,8 +47,12 @@ def overall_section(assessment: Assessment) -> Section:
             interval = Cell(interval_text(speed.interval()), "muted")
             rows.append(row(assessment.label(side), ratio_text(speed.value), interval, *tallies))
     columns = [Column("side"), *(Column(title, True) for title in ("speed", "95% interval", "worse in", "better in"))]
-    note = Paragraph(f"{_SPEED}, relative to {assessment.reference}.", "muted")
-    return Section("Overall", (plain_table(columns, rows), note) if len(rows) > 1 else ())
+    note = f"{_SPEED}, relative to {assessment.reference}."
+    if not shared:
+        note += " No metric is common to all these sides, so their speeds do not rank them."
+    elif len(shared) < len(holders):
+        note += f" Only what all these sides have in common counts: {len(shared)} of {len(holders)} metrics."
+    return Section("Overall", (plain_table(columns, rows), Paragraph(note, "muted")) if len(rows) > 1 else ())
 
 
 def ablation_section(assessment: Assessment) -> Section:
