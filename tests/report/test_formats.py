@@ -160,6 +160,21 @@ def test_sides_with_different_parameters_are_not_compared(vmtune):
     assert "its parameters differ: threads=2, where host has threads=4" in vmtune("report", "r.json").stdout
 
 
+def test_a_guest_without_pins_is_not_said_to_be_on_given_cpus(vmtune):
+    save_results(showcase(), "r.json")
+    text = vmtune("report", "r.json").stdout
+    assert "no-pin: KVM, 28 vCPUs and 8 GiB, not pinned\n" in text
+    assert "guest: KVM, 28 vCPUs and 8 GiB, on CPUs 1-7," in text
+
+
+def test_a_heat_maps_title_keeps_every_label():
+    results = showcase({"host": 1, "no-topology": 1})
+    results.sides["no-topology"] = replace(results.sides["no-topology"], findings=(MISPLACED,), departures=("x",))
+    page = html.fromstring(render(Assessment(results), "html"))
+    (chart,) = page.xpath("//svg[starts-with(@aria-label, 'c2c')]")
+    assert "no-topology (simulated, misplaced, departs from its profile)" in " ".join(chart.itertext())
+
+
 def test_slow_cpus_are_pointed_out_and_long_families_are_thinned(vmtune):
     save_results(showcase({"host": 1, "guest": 1}), "r.json")
     found = vmtune("report", "r.json", "--format", "json").json["slow_cpus"]

@@ -80,6 +80,9 @@ def test_the_answer_leads_and_every_part_follows(browser, report):
         idle = parts["The guests' cores"].locator(".machine .cpu:not(.used)").all_inner_texts()
         assert idle == ["0", "16", "8", "24"]
         assert "placed by the host's scheduler: no-pin" in parts["The guests' cores"].inner_text()
+        assert "On no-pin, a number stands for a vCPU" in parts["Core to core"].inner_text()
+        assert "best, median and worst" in parts["Ratios"].inner_text()
+        assert "before the lab made them bootable" in parts["Domain XML"].inner_text()
         assert parts["Domain XML"].locator(".bad").first.inner_text() == '-    <vcpupin vcpu="0" cpuset="1"/>'
         assert "and 24 more like these" in parts["Domain XML"].inner_text()
         assert "1500 B" in parts["Sweeps"].text_content()

@@ -6,13 +6,18 @@ from collections.abc import Sequence
 from vmtune.common.grouping import grouped
 from vmtune.common.resources import templates
 from vmtune.host.model import Host
-from vmtune.measure.results import GuestRecord
+from vmtune.measure.results import GuestRecord, Side
 
 MOST_NAMED_GUESTS = 16
 
 
 def is_pinned(guest: GuestRecord) -> bool:
     return "<vcpupin " in guest.xml
+
+
+def floats(side: Side) -> bool:
+    """Whether the host's scheduler places all the side's vCPUs, so that its `cpus` only stand for them."""
+    return bool(side.guests) and not any(map(is_pinned, side.guests))
 
 
 def core_map(host: Host, guests: Sequence[GuestRecord]) -> str:

@@ -15,9 +15,9 @@ from vmtune.report.charts.canvas import MARKERS
 from vmtune.report.charts.curves import per_cpu_chart, sweep_chart, tail_chart
 from vmtune.report.charts.heat_maps import heat_maps
 from vmtune.report.charts.intervals import Mark, interval_chart
-from vmtune.report.core_map import core_map, is_pinned
+from vmtune.report.core_map import core_map, floats
 from vmtune.report.document import Gallery, Paragraph, Picture, Section
-from vmtune.report.metric_tables import shown_lines
+from vmtune.report.metric_tables import MAX_ROWS_PER_METRIC, shown_lines
 from vmtune.report.wording import case_name, full_name, labels_text, limit_text, listed
 
 MOST_PICTURES = 16
@@ -42,8 +42,9 @@ def _charted_sides(assessment: Assessment) -> list[str]:
 
 def ratios_section(assessment: Assessment) -> Section:
     sides = _charted_sides(assessment)
+    lines, left_out = shown_lines(assessment)
     rows = []
-    for line in shown_lines(assessment)[0]:
+    for line in lines:
         compared = [one for side, one in line.comparisons.items() if side in sides and one.ratio and one.judgeable]
         rows += [(full_name(line.first), [_mark(one, sides) for one in compared])] if compared else []
     if not rows:
@@ -56,6 +57,8 @@ def ratios_section(assessment: Assessment) -> Section:
         "Left of 1 is slower: ratios of times are inverted here. Bars are 95% intervals, "
         f"and the band is the {limit_text(assessment.tolerance)} tolerance."
     )
+    if left_out:
+        caption += f" A metric with over {MAX_ROWS_PER_METRIC} rows shows its best, median and worst."
     if len(rows) > MOST_RATIOS:
         caption += f" These are the {MOST_RATIOS} of {len(rows)} metrics that differ most."
     legend = ("", *map(assessment.label, sides[1:])) if len(sides) > 2 else ()
@@ -75,7 +78,7 @@ def placement_section(assessment: Assessment) -> Section:
     """A map for each distinct placement of guests."""
     sides = assessment.results.sides
     with_guests = [name for name in _charted_sides(assessment) if sides[name].guests]
-    pinned = [name for name in with_guests if any(map(is_pinned, sides[name].guests))]
+    pinned = [name for name in with_guests if not floats(sides[name])]
     pictures = []
     for names in grouped(
         pinned, lambda name: (sides[name].hostname, *(one.cpus for one in sides[name].guests))
@@ -96,20 +99,26 @@ def chart_sections(assessment: Assessment) -> list[Section]:
     series = [one for one in assessment.results.results if one.side in sides and not ran_alone(one)]
     legend = tuple(map(assessment.label, sides))
     slow = [one for found in slow_cpus(assessment.results) for one in found.series]
+    floating = [side for side in sides if floats(assessment.results.sides[side])]
+    caveat = f"On {listed(floating)}, a number stands for a vCPU that is not pinned, and may run on another CPU."
+    by_cpu = partial(_section, wide=True, notes=[caveat] if floating else [])
     return [
         _section("Latency distributions", list(_tails(assessment, sides)), legend),
-        _section("Core to core", list(_core_matrices(assessment, series)), wide=True),
+        by_cpu("Core to core", list(_core_matrices(assessment, series))),
         _section("Node to node", list(_node_matrices(assessment, series)), wide=True),
         _section("Sweeps", list(_sweeps(series, sides)), legend),
-        _section("I/O from each CPU", list(_per_cpu(series, sides, slow)), legend, wide=True),
+        by_cpu("I/O from each CPU", list(_per_cpu(series, sides, slow)), legend),
     ]
 
 
-def _section(title: str, drawings: Sequence[Drawing], legend: tuple[str, ...] = (), wide: bool = False) -> Section:
+def _section(
+    title: str, drawings: Sequence[Drawing], legend: tuple[str, ...] = (), wide: bool = False, notes: Sequence[str] = ()
+) -> Section:
     pictures = tuple(Picture(draw(caption), caption, wide) for caption, draw in drawings[:MOST_PICTURES])
-    left_out = len(drawings) - len(pictures)
-    note = [Paragraph(f"{left_out} more are not drawn; the results file holds their figures.", "muted")]
-    return Section(title, (Gallery(pictures, legend), *(note if left_out else [])) if pictures else ())
+    if left_out := len(drawings) - len(pictures):
+        notes = [*notes, f"{left_out} more are not drawn; the results file holds their figures."]
+    blocks = Gallery(pictures, legend), *(Paragraph(note, "muted") for note in notes)
+    return Section(title, blocks if pictures else ())
 
 
 def _tails(assessment: Assessment, sides: Sequence[str]) -> Iterator[Drawing]:

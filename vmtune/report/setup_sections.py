@@ -14,6 +14,7 @@ from vmtune.measure.breakdowns import is_one_of_several
 from vmtune.measure.comparison import principal_side
 from vmtune.measure.results import Series, Side, pairs
 from vmtune.report.assessment import Assessment
+from vmtune.report.core_map import floats
 from vmtune.report.differences import differences_in_brief
 from vmtune.report.document import Block, Bullets, Code, Column, Paragraph, Section, plain_table, row
 from vmtune.report.wording import EXECUTIONS, assignments, case_name, listed
@@ -45,7 +46,10 @@ def _describe(side: Side, description: str) -> str:
     for (vcpus, memory_kib), guests in shapes.items():
         count = f"{len(guests)} x " if len(side.guests) > 1 else ""
         parts += [f"{count}{plural(vcpus, 'vCPU')} and {format_size(memory_kib)}"] if vcpus else []
-    parts += [f"on {'CPU' if len(side.cpus) == 1 else 'CPUs'} {format_ids(side.cpus)}"] if side.cpus else []
+    if floats(side):
+        parts.append("not pinned")
+    elif side.cpus:
+        parts.append(f"on {'CPU' if len(side.cpus) == 1 else 'CPUs'} {format_ids(side.cpus)}")
     parts += [f"read from {side.source}"] if side.source else []
     return ". ".join(filter(None, [", ".join(parts), description]))
 
@@ -104,6 +108,9 @@ def xml_section(assessment: Assessment) -> Section:
         diff = difflib.unified_diff(before, after, assessment.label(base), assessment.label(name), n=1, lineterm="")
         text = "\n".join(_folded(diff))
         blocks.append(Code(text, "diff") if text else Paragraph(f"{name} has the same XML as {base}."))
+    if blocks:
+        note = 'As tuned, before the lab made them bootable. Its changes are in the labels and under "How to repeat".'
+        blocks.insert(0, Paragraph(note, "muted"))
     if len(domains) == 1 and base:
         blocks = [
             Paragraph(f"The domain of {assessment.label(base)}, before the lab made it bootable:"),

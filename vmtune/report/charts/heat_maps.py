@@ -1,6 +1,7 @@
 """Matrices side by side on one colour scale: core to core, and node to node."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
@@ -14,6 +15,8 @@ Matrix = Mapping[tuple[int, int], float]
 
 _PER_ROW = 3
 _MOST_TICKS = 8
+_TITLE_COLUMNS = 30
+_TITLE_LINE_INCHES = 0.17
 _MOST_WRITTEN = 4
 _LOGARITHMIC_SPAN = 8  # past this, a linear scale would hide the faster side's structure
 
@@ -27,11 +30,14 @@ def heat_maps(matrices: Mapping[str, Matrix], titles: tuple[str, str], unit: str
     columns = min(len(matrices), _PER_ROW)
     rows = math.ceil(len(matrices) / columns)
     panel = min((WIDE - 0.9) / columns, 2.9 if len(ids) <= _MOST_WRITTEN else 4.2)
-    with drawing(panel * columns + 0.9, panel * rows + 0.1) as figure:
+    # A side's labels are at the end of its name, so the name is wrapped and not cut.
+    names = {side: textwrap.fill(short(side, 4 * _TITLE_COLUMNS), _TITLE_COLUMNS) for side in matrices}
+    heading = _TITLE_LINE_INCHES * max(name.count("\n") + 1 for name in names.values())
+    with drawing(panel * columns + 0.9, (panel + heading) * rows) as figure:
         panels = [figure.add_subplot(rows, columns, number) for number in range(1, len(matrices) + 1)]
         for axes, (side, matrix) in zip(panels, matrices.items(), strict=True):
             image = _draw(axes, matrix, ids, scale)
-            axes.set(title=short(side, 44), ylabel=titles[0], xlabel=titles[1])
+            axes.set(title=names[side], ylabel=titles[0], xlabel=titles[1])
         bar = figure.colorbar(image, ax=panels, label=short(unit, 30), shrink=0.8 / rows)
         if isinstance(scale, LogNorm):
             round_ticks(bar.ax.yaxis, low, high)
