@@ -102,6 +102,13 @@ def test_a_dynamically_linked_command_runs_in_a_users_domain_whose_disk_is_untou
 
 
 @pytest.mark.emulators(1)
+def test_a_command_that_misses_a_file_in_the_guest_points_to_include(vmtune):
+    Path("input").write_text("only on the host")
+    error = vmtune("compare", "--cmd", "cat input", *ONCE, *SMALL_GUEST, status=3).stderr
+    assert error.index("guest: cat input ended with status 1") < error.index("No such file") < error.index("--include")
+
+
+@pytest.mark.emulators(1)
 def test_a_run_with_a_guest_resumes(vmtune):
     work = counting_script("w", "[ $n = 2 ] && exit 1")
     stderr = vmtune(

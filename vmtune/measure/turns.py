@@ -74,7 +74,7 @@ def _run_step(entrant: Entrant, guests: Sequence[Guest], step: Step) -> list[Out
     for (guest, _, _), invocation in zip(runs, invocations, strict=True):
         guest.start(invocation.argv, invocation.folder, invocation.environment)
     return [
-        _output(case, names, guest.wait(invocation.timeout))
+        _output(case, names, guest.wait(invocation.timeout), in_guest=True)
         for (guest, case, names), invocation in zip(runs, invocations, strict=True)
     ]
 
@@ -105,7 +105,7 @@ def _invocation(case: Case, names: SideMap, program: Callable[[], str]) -> Invoc
     return Invocation(case.name, (program(), *case.argv(names)), timeout)
 
 
-def _output(case: Case, names: SideMap, done: Completed) -> Output:
+def _output(case: Case, names: SideMap, done: Completed, in_guest: bool = False) -> Output:
     if isinstance(case, CommandCase):
-        return read_command_output(case.command, done)
+        return read_command_output(case.command, done, in_guest)
     return parse_output(case, names, done.status, done.stdout, done.stderr)

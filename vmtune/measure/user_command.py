@@ -31,6 +31,7 @@ _METRIC = re.compile(
     r"(?P<name>[A-Za-z][\w.-]{0,63})(?:\[(?P<unit>[^\]]{1,20})\])?:(?P<better>\w+)=(?P<regex>.+)", re.S
 )
 _METRIC_HINT = r"Write NAME[UNIT]:higher=REGEX or NAME[UNIT]:lower=REGEX, as in 'rate[op/s]:higher=([0-9.]+) ops'."
+_GUEST_HINT = "A guest has only the program and its libraries: --include each file or program that it needs."
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 _INHERITED = re.compile(r"PATH|LD_LIBRARY_PATH|(?:OMP|GOMP|KMP|MKL|OPENBLAS)_\w+")
@@ -118,10 +119,11 @@ def command_case(command: UserCommand, cpus: tuple[int, ...]) -> CommandCase:
     )
 
 
-def read_command_output(command: UserCommand, done: Completed) -> Output:
+def read_command_output(command: UserCommand, done: Completed, in_guest: bool = False) -> Output:
     if done.status != 0:
         how = f"signal {-done.status}" if done.status < 0 else f"status {done.status}"
-        raise RunFailure(f"{command.text} ended with {how}", _shown_output(done))
+        advice = f"\n{_GUEST_HINT}" if in_guest and done.status > 0 else ""
+        raise RunFailure(f"{command.text} ended with {how}", _shown_output(done) + advice)
     metrics = [Metric(each.name, _figure(each, done), each.unit, each.better, {}) for each in command.metrics]
     return Output(tuple(metrics) or (Metric("time", done.seconds, "s", "lower", {}),), (), {})
 
