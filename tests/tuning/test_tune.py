@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.results import make_results
-from vmtune.measure.tuning.search import Outcome, Trial
+from vmtune.measure.tuning.search import NOT_TRIED, Outcome, Trial
 from vmtune.measure.verdicts import Verdict
 from vmtune.plan.loading import load_profile
 from vmtune.report.tuning import Tuning, render_tuning
@@ -57,12 +57,13 @@ def test_bad_input_is_refused_before_any_guest_boots(vmtune, space, arguments, m
     assert message in vmtune("tune", "--accel", "tcg", "--space", "space.toml", *arguments, status=2).stderr
 
 
-def concluded(gain, verdict):
+def concluded(gain, verdict, *others):
     change, start = (("hugepages", "2M"),), [100, 101, 99, 100]
     screened = [
         Trial(change, [107, 109, 106, 108], start),
         Trial((("smt", False),), [70, 71], start[:2], dropped="no gain past the tolerance"),
         Trial((("hugepages", "1G"),), dropped="departs from its profile: no 1 GiB pages are free"),
+        *others,
     ]
     finalist = Trial(change, [gain * speed for speed in reversed(start)], start, verdict=verdict)
     outcome = Outcome(screened, [finalist], finalist if verdict is Verdict.BETTER else None, "", 600)
@@ -81,3 +82,11 @@ def test_without_a_winner_the_start_is_written_and_says_so():
     text = concluded(1.01, Verdict.INCONCLUSIVE)
     assert "# Nothing beat the starting profile" in text
     assert "hugepages" not in tomllib.loads(text)
+
+
+def test_a_search_that_was_too_short_does_not_pass_for_a_full_one():
+    text = concluded(1.07, Verdict.INCONCLUSIVE, Trial((("pmu", False),), dropped=NOT_TRIED))
+    answer = " ".join(text.replace("#", " ").split())
+    assert "hugepages=2M looked 7.0% faster on 4 fresh rounds, too few to tell" in answer
+    assert "The budget left 1 of 4 changes untried." in answer
+    assert "looked" not in concluded(1.01, Verdict.INCONCLUSIVE)

@@ -1,7 +1,7 @@
 """The outcome of a search: as a report, and as a profile that carries its evidence."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -11,8 +11,9 @@ from vmtune.common.units import format_duration
 from vmtune.measure.comparison import reference_side
 from vmtune.measure.results import Results, pairs
 from vmtune.measure.storage import stored_results
-from vmtune.measure.tuning.search import START, Outcome, Trial
+from vmtune.measure.tuning.search import NOT_TRIED, START, Outcome, Trial
 from vmtune.measure.tuning.space import candidate_name, changed
+from vmtune.measure.verdicts import Verdict
 from vmtune.plan.profile import Profile
 from vmtune.plan.saving import profile_toml
 from vmtune.report.answer import notices
@@ -63,16 +64,35 @@ def tuning_answer(tuning: Tuning) -> str:
     if outcome.no_verdict:
         return f"The starting profile is kept, without a verdict: {outcome.no_verdict}."
     if not any(trial.speeds for trial in outcome.screened):
-        return "The starting profile is kept: no other setting could be measured on this host."
+        kept = "The starting profile is kept: no other setting could be measured on this host."
+        return " ".join([kept, *_untried(outcome)])
     if winner is None:
         tolerance = limit_text(tuning.tolerance)
-        return f"Nothing beat the starting profile beyond the noise and the tolerance of {tolerance}, so it is kept."
+        kept = f"Nothing beat the starting profile beyond the noise and the tolerance of {tolerance}, so it is kept."
+        return " ".join([kept, *_near_miss(tuning), *_untried(outcome)])
     marks = ", ".join(side_marks(tuning.results, reference_side(tuning.results)))
     start = f"the starting profile ({marks})" if marks else "the starting profile"
-    return (
+    won = (
         f"{candidate_name(winner.candidate)} is {percent(winner.estimate - 1)} faster than {start}, "
         f"confirmed on {plural(len(winner.speeds), 'fresh round')}."
     )
+    return " ".join([won, *_untried(outcome)])
+
+
+def _near_miss(tuning: Tuning) -> Iterator[str]:
+    """Too few rounds to prove a gain are no evidence against it."""
+    unsettled = (trial for trial in tuning.outcome.confirmed if trial.verdict is Verdict.INCONCLUSIVE)
+    best = max(unsettled, key=lambda trial: trial.estimate, default=None)
+    if best and best.estimate > 1 + tuning.tolerance:
+        yield (
+            f"{candidate_name(best.candidate)} looked {percent(best.estimate - 1)} faster on "
+            f"{plural(len(best.speeds), 'fresh round')}, too few to tell: raise --budget and --rounds."
+        )
+
+
+def _untried(outcome: Outcome) -> Iterator[str]:
+    if count := sum(trial.dropped == NOT_TRIED for trial in outcome.screened):
+        yield f"The budget left {count} of {plural(len(outcome.screened), 'change')} untried."
 
 
 def _document(tuning: Tuning) -> Document:

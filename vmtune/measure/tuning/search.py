@@ -24,6 +24,7 @@ Candidate = tuple[tuple[str, Value], ...]
 """Profile keys with the values that they take in place of the start's."""
 
 START: Candidate = ()
+NOT_TRIED = "not tried within the budget"
 
 _LEAST_SCREENING_ROUNDS = 2
 _LEAST_CONFIRMING_ROUNDS = 2
@@ -135,7 +136,7 @@ class Search:
             self._round(waiting[:room], confirming=False)
             del waiting[:room]
         for trial in waiting:
-            trial.dropped = "not tried within the budget"
+            trial.dropped = NOT_TRIED
 
     def _boots_kept_for_confirming(self) -> int:
         left, least = self._boots_left(), 2 * _LEAST_CONFIRMING_ROUNDS
