@@ -41,7 +41,7 @@ jobs:
           restore-keys: vmtune-${{ steps.cpu.outputs.model }}-
 
       - name: Measure
-        run: .vmtune/scripts/run compare host vs guest --accel kvm --rounds 10 -o results.json
+        run: .vmtune/scripts/run compare host vs guest --accel kvm --hugepages transparent --rounds 10 -o results.json
 
       - name: Gate, and write the job summary
         run: |

@@ -10,7 +10,7 @@ overhead:
     - apt-get install -y --no-install-recommends ca-certificates git
     - git clone --depth 1 "$VMTUNE_URL" .vmtune
   script:
-    - .vmtune/scripts/run compare host vs guest --accel kvm --rounds 10 -o results.json
+    - .vmtune/scripts/run compare host vs guest --accel kvm --hugepages transparent --rounds 10 -o results.json
     - .vmtune/scripts/run report results.json --format html -o report.html
     - .vmtune/scripts/run report results.json --max-overhead 10% --max-overhead pubsub=50% --format junit -o junit.xml
   artifacts:
