@@ -100,6 +100,16 @@ def test_names_and_paths_stay_text(vmtune):
     assert [device.source for device in domain.devices if device.source] == [f"{Path.cwd()}/{odd}.raw", odd[1:]]
 
 
+def test_a_tilde_that_the_shell_left_is_the_home_folder(vmtune, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd() / "me"))
+    Path("me").mkdir()
+    Path("me/base.toml").write_text('extends = "many-vms"')
+    Path("site.toml").write_text('extends = "~/base.toml"')
+    xml = vmtune("gen", *SMALL, "--profile", "site.toml", "--disk=~/a.raw", "--cdrom=~/b.iso").stdout
+    sources = [device.source for device in parse_domain(xml).devices if device.source]
+    assert sources == [f"{Path.cwd()}/me/a.raw", f"{Path.cwd()}/me/b.iso"]
+
+
 def test_a_key_given_twice_is_refused(vmtune):
     assert "--vcpus and --set vcpus are both given" in vmtune("gen", *SMALL, "--set", "vcpus=8", status=2).stderr
 

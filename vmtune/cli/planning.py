@@ -1,7 +1,6 @@
 """The flags that choose a profile and the site to plan it on, shared by every command that plans."""
 
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -81,8 +80,6 @@ def _profile_options(flags: dict[str, tuple[str, dict[str, Any]]]) -> Callable[[
                 continue
             if key in overrides:
                 raise InputError(f"{flag} and --set {key} are both given", "Keep one of them.")
-            if key in ("disks", "cdrom"):
-                value = tuple(map(os.path.abspath, value))  # QEMU does not run in this folder
             overrides[key] = list(value) if isinstance(value, tuple) else value
         return ProfileChoice(options.pop("profile"), overrides)
 

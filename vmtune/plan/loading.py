@@ -1,5 +1,6 @@
 """Profiles from TOML files, with `extends` and overrides applied."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -49,7 +50,7 @@ def find_profile(name_or_path: str, folder: Path = Path()) -> Path:
     if name_or_path in builtin:
         return builtin[name_or_path]
     if name_or_path == "-" or "/" in name_or_path or name_or_path.lower().endswith(".toml"):
-        return folder / name_or_path
+        return folder / os.path.expanduser(name_or_path)
     if len(name_or_path) < 255 and (folder / name_or_path).is_file():
         return folder / name_or_path
     raise InputError(f"there is no profile or file named {excerpt(name_or_path)}", suggest(name_or_path, builtin))
