@@ -191,6 +191,16 @@ def test_a_device_is_found_by_any_of_its_names(name):
     assert find_device(read_host("example:xeon-2s"), name).address == "0000:af:00.0"
 
 
+def test_a_device_that_is_not_found_is_answered_with_the_gpus_too():
+    with pytest.raises(InputError, match=r"It has a GPU \(0000:d8:00.0\), eth0"):
+        find_device(read_host("example:xeon-2s"), "10de:2204")
+
+
+@pytest.mark.parametrize(("source", "hint"), [("epyc-2s", "example:epyc-2s?"), ("hv1.example.org", "qemu+ssh://")])
+def test_a_host_that_is_no_file_is_told_how_to_name_it(vmtune, source, hint):
+    assert hint in vmtune("host", "--host", source, status=2).stderr
+
+
 def test_stacked_devices_lead_to_the_functions_under_them(tmp_path):
     write_sysfs(read_host("example:trading"), tmp_path, {"sys/class/net/bond0/mtu": 1500})
     (tmp_path / "sys/class/net/bond0/lower_eth0").symlink_to("../eth0")

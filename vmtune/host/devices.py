@@ -31,7 +31,8 @@ def find_device(host: Host, wanted: str) -> Device:
         )
     found = matching_devices(host, wanted)
     if not found:
-        named = [f"{name} ({device.address})" for device in host.devices for name in device.names[:1]]
+        named = [f"a GPU ({device.address})" for device in host.devices if device.is_gpu]
+        named += [f"{name} ({device.address})" for device in host.devices for name in device.names[:1]]
         known = f"It has {', '.join(named[:12])}. " if named else ""
         raise InputError(f"the host has no device {excerpt(wanted)}", f"{known}`vmtune host` lists the devices.")
     if len({device.node for device in found}) > 1:

@@ -14,7 +14,7 @@ from vmtune.errors import InputError
 from vmtune.host.archive import HEAD_BYTES, ArchiveTree, is_archive
 from vmtune.host.assembly import UNKNOWN_ARCH
 from vmtune.host.documents import parse_host
-from vmtune.host.examples import example_host
+from vmtune.host.examples import example_host, example_shapes
 from vmtune.host.filetree import FileTree, FolderTree, captured_root, live_tree
 from vmtune.host.identity import ARCHITECTURES, canonical_arch
 from vmtune.host.model import Host
@@ -53,8 +53,18 @@ def _open(source: str, origin: str) -> FileTree | bytes:
             if is_archive(file.read(HEAD_BYTES)):
                 file.seek(0)
                 return captured_root(ArchiveTree(file, origin))
+    if source != "-" and not os.path.lexists(source):
+        raise InputError(f"cannot read {origin}: No such file or directory", _what_was_meant(source))
     data = read_bytes(source)
     return captured_root(ArchiveTree(io.BytesIO(data), origin)) if is_archive(data) else data
+
+
+def _what_was_meant(source: str) -> str:
+    if source in example_shapes():
+        return f"Did you mean {_EXAMPLE}{source}?"
+    if "/" in source:
+        return "Check the path and its permissions."
+    return "Check the path. Another machine is named by a libvirt URI, as in qemu+ssh://NAME/system."
 
 
 def _with_arch(host: Host, typed: str | None, origin: str) -> Host:
