@@ -111,5 +111,12 @@ def test_the_page_fits_a_phone_a_desktop_and_a_sheet(browser, report, width, med
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_a_page_break_never_parts_a_legend_from_its_chart(browser, report):
+    breaks = "all => all.map(one => [getComputedStyle(one).breakInside, getComputedStyle(one).breakAfter])"
+    with opened(browser, report) as page:
+        page.emulate_media(media="print")
+        assert set(map(tuple, page.locator("section > .legend").evaluate_all(breaks))) == {("avoid", "avoid")}
+
+
 def test_the_same_results_give_the_same_bytes(vmtune, report):
     assert vmtune("report", report.with_name("results.json"), "--format", "html").stdout == report.read_text("utf-8")
