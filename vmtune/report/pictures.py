@@ -117,8 +117,8 @@ def _section(
     pictures = tuple(Picture(draw(caption), caption, wide) for caption, draw in drawings[:MOST_PICTURES])
     if left_out := len(drawings) - len(pictures):
         notes = [*notes, f"{left_out} more are not drawn; the results file holds their figures."]
-    blocks = Gallery(pictures, legend), *(Paragraph(note, "muted") for note in notes)
-    return Section(title, blocks if pictures else ())
+    footnotes = (Paragraph(note, "muted") for note in notes)
+    return Section(title, (Gallery(pictures, legend), *footnotes) if pictures else ())
 
 
 def _tails(assessment: Assessment, sides: Sequence[str]) -> Iterator[Drawing]:
