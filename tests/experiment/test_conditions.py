@@ -42,6 +42,19 @@ def test_only_real_hardware_is_called_bare_metal(lines, execution):
     assert read_facts(lines).execution == execution
 
 
+@pytest.mark.parametrize(
+    ("cpuinfo", "model"),
+    [
+        (["cpu family\t: 25", "model name\t: Example  CPU 9000"], "Example CPU 9000"),
+        (["cpu\t\t: POWER9, altivec supported"], "POWER9, altivec supported"),
+        (["CPU implementer\t: 0x41", "CPU part\t: 0xd0c"], "Arm implementer 0x41, part 0xd0c"),
+        (["processor\t: 0"], ""),
+    ],
+)
+def test_the_cpu_model_is_read_on_each_architecture(cpuinfo, model):
+    assert read_facts(f"file /proc/cpuinfo {line}" for line in cpuinfo).cpu_model == model
+
+
 def test_settings_hold_the_chosen_value():
     lines = ["file /sys/kernel/mm/transparent_hugepage/enabled always [madvise] never", "file /sys/kernel/mm/ksm/run 1"]
     facts = read_facts(lines)

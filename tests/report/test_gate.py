@@ -168,6 +168,15 @@ def test_an_unlike_baseline_is_inconclusive(vmtune, baseline, message):
     assert message in outcome.stderr
 
 
+def test_two_unknown_cpus_are_not_taken_for_the_same_model(vmtune):
+    unknown = {"host": {"cpu_model": ""}, "guest": {"cpu_model": ""}}
+    write_results("base.json", EQUAL, sides=unknown)
+    results = write_results("r.json", SLOW_TRIAD, sides=unknown)
+    outcome = vmtune("report", results, "--baseline", "base.json", "--format", "json")
+    assert outcome.json["gate"]["status"] == "inconclusive"
+    assert "an unknown CPU" in outcome.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

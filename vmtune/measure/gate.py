@@ -208,7 +208,7 @@ class _Baseline:
         names = (reference_side(self._earlier), reference_side(self._current)), (side, side)
         for earlier_name, name in names:
             then, now = self._earlier.sides[earlier_name], self._current.sides[name]
-            if then.cpu_model != now.cpu_model:
+            if then.cpu_model != now.cpu_model or not now.cpu_model:
                 models = (one.cpu_model or "an unknown CPU" for one in (then, now))
                 return "the baseline ran on {}, this run on {}".format(*models)
             if then.execution != now.execution:

@@ -93,11 +93,10 @@ def read_facts(lines: Iterable[str]) -> MachineFacts:
     settings = _settings(files, _KERNEL_FILES | mitigations)
     if "cmdline" in settings:  # what follows is for init, and may be private
         settings["cmdline"] = settings["cmdline"].partition(" -- ")[0]
-    model = re.search(r"^model name\s*:(.*)", files["/proc/cpuinfo"], re.MULTILINE)
     return MachineFacts(
         _execution(files),
         files[_HOSTNAME].strip(),
-        " ".join(model[1].split()) if model else "",
+        _cpu_model(files["/proc/cpuinfo"]),
         settings,
         settings | _settings(files, _HYPERVISOR_FILES),
     )
@@ -106,6 +105,15 @@ def read_facts(lines: Iterable[str]) -> MachineFacts:
 def _settings(files: Mapping[str, str], paths: Mapping[str, str]) -> dict[str, str]:
     values = {name: selected(files.get(path, "")) for name, path in paths.items()}
     return {name: value for name, value in values.items() if value and value != "(null)"}
+
+
+def _cpu_model(cpuinfo: str) -> str:
+    """x86 and POWER give a name, and Arm only its designer's codes."""
+    lines = (line.partition(":") for line in cpuinfo.splitlines())
+    fields = {name.strip(): " ".join(value.split()) for name, _, value in lines}
+    if "CPU implementer" in fields and "CPU part" in fields:
+        return f"Arm implementer {fields['CPU implementer']}, part {fields['CPU part']}"
+    return fields.get("model name") or fields.get("cpu", "")
 
 
 def _execution(files: Mapping[str, str]) -> Execution:
