@@ -6,6 +6,7 @@ import io
 import json
 import lzma
 import tarfile
+import zlib
 from pathlib import Path
 from random import Random
 
@@ -21,6 +22,7 @@ from vmtune.errors import InputError
 from vmtune.host.examples import example_host
 from vmtune.host.snapshot import snapshot_json
 from vmtune.host.sources import read_host
+from vmtune.host.xz_index import stated_size
 from vmtune.plan.loading import profile_names
 
 _HOSTS = (
@@ -150,6 +152,18 @@ def _mutate_archive(rng: Random, data: bytes, other: bytes) -> bytes:
     return data[:start] + header + data[start + 512 :]
 
 
+def _xz_indexes() -> list[bytes]:
+    """Without their checksums: no blocks, then one, then three."""
+    return [bytes(4), b"\0\1\x30\x80\x50\0\0\0", b"\0\3" + b"\x90\x20\x80\x80\x40" * 3 + bytes(3)]
+
+
+def _read_xz_index(data: bytes) -> None:
+    """Damage to a whole archive seldom gets past the index's checksum, so here that is added afterwards."""
+    index = data + bytes(-len(data) % 4)
+    footer = bytes(4) + (len(index) // 4).to_bytes(4, "little") + b"\0\4YZ"
+    stated_size(io.BytesIO(index + zlib.crc32(index).to_bytes(4, "little") + footer))
+
+
 TARGETS = (
     Target("snapshot", _snapshots, mutate_json, _read_document),
     Target("capabilities", _capabilities, mutate_xml, _read_document),
@@ -158,4 +172,5 @@ TARGETS = (
     Target("sysfs", _listings, mutate_json, _read_capture),
     Target("audit-capture", _listings, mutate_json, _audit_capture),
     Target("archive", _archives, _mutate_archive, lambda data: read_host(saved(data))),
+    Target("xz-index", _xz_indexes, mutate_bytes, _read_xz_index),
 )
