@@ -3,7 +3,6 @@
 import logging
 import os
 import platform
-from dataclasses import replace
 from pathlib import Path
 
 from vmtune.common.files import read_bytes
@@ -20,7 +19,7 @@ _DOWNLOAD = "download"
 
 def ensure_kernel(path: Path | None = None) -> Kernel:
     if path is not None:
-        return _from_file(path, str(path))
+        return _from_file(path)
     return cached_kernel() or _download()
 
 
@@ -29,17 +28,17 @@ def cached_kernel() -> Kernel | None:
     release = platform.release()
     for path in (Path(f"/boot/vmlinuz-{release}"), Path(f"/usr/lib/modules/{release}/vmlinuz")):
         if os.access(path, os.R_OK):
-            return _from_file(path, f"the host's {path}")
+            return _from_file(path)
     with locked_entry(_DOWNLOAD) as entry:
         return load_entry(entry)
 
 
-def _from_file(path: Path, origin: str) -> Kernel:
+def _from_file(path: Path) -> Kernel:
     image = read_bytes(path, MAX_KERNEL_BYTES)
     beside = path.resolve().parent
     modules = _modules_folder(kernel_release(image, str(path)), beside.parent, beside.parent.parent.parent, Path("/"))
     with locked_entry(checksum(image + os.fsencode(modules or ""))[:16]) as entry:
-        return replace(load_entry(entry) or store_entry(entry, image, modules, origin), origin=origin)
+        return load_entry(entry) or store_entry(entry, image, modules, str(path))
 
 
 def _download() -> Kernel:

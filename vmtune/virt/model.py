@@ -100,7 +100,6 @@ class LabInfo(msgspec.Struct, frozen=True, kw_only=True):
     libvirt_version: str
     qemu_version: str
     kernel_release: str
-    kernel_origin: str
 
     @property
     def emulated(self) -> bool:

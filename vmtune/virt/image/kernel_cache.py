@@ -27,7 +27,7 @@ _KEEP_UNUSED_SECONDS = 90 * 86400
 
 class Manifest(msgspec.Struct, frozen=True):
     release: str
-    origin: str
+    origin: str  # for whoever looks into the cache
     checksums: dict[str, str]
     depends: dict[str, list[str]]
 
@@ -36,7 +36,6 @@ class Manifest(msgspec.Struct, frozen=True):
 class Kernel:
     folder: Path
     release: str
-    origin: str
     checksums: dict[str, str]
     depends: dict[str, list[str]]
     """Its modules, each with those that it needs."""
@@ -126,7 +125,7 @@ def checksum(data: bytes) -> str:
 
 
 def _kernel(entry: Path, manifest: Manifest) -> Kernel:
-    return Kernel(entry, manifest.release, manifest.origin, manifest.checksums, manifest.depends)
+    return Kernel(entry, manifest.release, manifest.checksums, manifest.depends)
 
 
 def _clear_leftovers(root: Path, keep: str) -> None:
