@@ -9,8 +9,8 @@ _CONSOLE_LINES, _CONSOLE_COLUMNS = 25, 200
 _KVM_PERMISSION = re.compile(r"(?:KVM|kvm).*(?:Permission denied|Operation not permitted)")
 _KVM_FAULT = re.compile(r"failed to initialize kvm|KVM_CREATE_V|kvm_init_vcpu|failed to set MSR|kvm_buf_set_msrs")
 KVM_PERMISSION_HINT = (
-    "Let QEMU's user open /dev/kvm: for yourself, sudo usermod -aG kvm $USER and log in again; "
-    "on a CI runner, sudo chmod 666 /dev/kvm. To emulate instead, give --accel tcg."
+    "Let QEMU's user open /dev/kvm: for yourself, sudo usermod -aG kvm $USER and log in again. "
+    "Where its group is not kvm, as on a CI runner, sudo chmod 666 /dev/kvm. To emulate instead, give --accel tcg."
 )
 NODE_CPUS_REMEDY = (
     "Allow it in AppArmor, as later libvirt releases do:\n"
