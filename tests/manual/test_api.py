@@ -79,6 +79,19 @@ assert (results.sides["guest"].execution, rate.side, rate.verdict) == ("emulated
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+def test_compare_in_a_fork_that_cannot_hear_its_guests_says_so():
+    program = """import os
+from vmtune import api
+api.read_host("test:///default")
+if os.fork():
+    os.wait()
+else:
+    api.compare(bench="pubsub", rounds=1, quick=True, accel="tcg", share_cores=True)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert "EnvironmentFailure: this process was forked" in done.stderr
+
+
 def test_manual_names_the_whole_surface():
     documented = set(re.findall(r"`(\w+)", (PROJECT / "docs/api.md").read_text()))
     assert set(api.__all__) <= documented

@@ -14,6 +14,7 @@ from vmtune.errors import EnvironmentFailure, InputError
 
 SYSTEM_URI = "qemu:///system"
 _KEEPALIVE_SECONDS, _KEEPALIVE_COUNT = 10, 6
+_EVENT_THREAD = "vmtune libvirt events"
 _NOBODY_THERE = ("No such file or directory", "Connection refused")
 
 
@@ -96,8 +97,18 @@ def libvirt_module() -> Any:
     # Any built-in of two arguments silences it. In Python code, a pending Ctrl-C would be raised, and garbled.
     libvirt.registerErrorHandler(operator.is_, None)
     libvirt.virEventRegisterDefaultImpl()
-    threading.Thread(target=_run_events, args=(libvirt,), name="libvirt", daemon=True).start()
+    threading.Thread(target=_run_events, args=(libvirt,), name=_EVENT_THREAD, daemon=True).start()
     return libvirt
+
+
+def require_event_loop() -> None:
+    """A fork leaves the loop's thread behind, and the loop cannot be started again. Guests would seem to be mute."""
+    libvirt_module()
+    if not any(thread.name == _EVENT_THREAD for thread in threading.enumerate()):
+        raise EnvironmentFailure(
+            "this process was forked from one that had used libvirt, so it cannot hear its guests",
+            'Measure in a fresh process, as from multiprocessing.get_context("spawn").',
+        )
 
 
 @contextmanager

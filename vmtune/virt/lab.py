@@ -37,7 +37,14 @@ from vmtune.virt.adapt.draft import Circumstances, FreePages
 from vmtune.virt.boot_files import Place, boot_files
 from vmtune.virt.capabilities import free_pages, host_of, kvm_capabilities, security_models, target_of
 from vmtune.virt.clock import emulated_clock_arguments
-from vmtune.virt.connection import Connection, NoDaemon, libvirt_errors, open_connection, resolve_uri
+from vmtune.virt.connection import (
+    Connection,
+    NoDaemon,
+    libvirt_errors,
+    open_connection,
+    require_event_loop,
+    resolve_uri,
+)
 from vmtune.virt.embedded import EMBEDDED_URI, clear_abandoned_roots, open_embedded
 from vmtune.virt.failures import GuestHung
 from vmtune.virt.greeting import hello
@@ -84,7 +91,6 @@ class Lab:
             libvirt_version=".".join(map(str, connection.libvirt_version)),
             qemu_version=".".join(map(str, connection.qemu_version)),
             kernel_release=kernel.release,
-            kernel_origin=kernel.origin,
         )
 
     def host(self) -> Host:
@@ -214,6 +220,7 @@ class Lab:
 def open_lab(options: LabOptions) -> Iterator[Lab]:
     """Connect, find a kernel and settle on KVM or emulation, telling the user of each fallback."""
     static_program("vmtune-agent")
+    require_event_loop()
     clear_abandoned_roots()
     with ExitStack() as stack:
         connection = _connect(stack, options.uri)
