@@ -1,6 +1,7 @@
 """Runs in the nested lab: takes one JSON request a line, and answers with the outcome.
 
-vmtune runs in a fork of this process, since starting Python takes many seconds under emulation.
+vmtune runs in a fork of this process, since starting Python takes many seconds under emulation. A fork cannot
+hear guests, so `compare` goes through the shell.
 """
 
 import json
@@ -31,7 +32,7 @@ def serve(request):
         return {"status": status, "stdout": stdout.read(), "stderr": stderr.read()}
 
 
-for name in ("vmtune.cli.gen", "vmtune.cli.audit", "vmtune.cli.lint", "vmtune.cli.verify", "jinja2", "libvirt"):
+for name in ("vmtune.cli.gen", "vmtune.cli.audit", "vmtune.cli.lint", "vmtune.cli.verify", "jinja2"):
     import_module(name)
 run(["audit", "--output", os.devnull])  # loads what is imported late, which a child that gives up root could not read
 os.chdir(tempfile.mkdtemp())
