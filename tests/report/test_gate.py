@@ -5,6 +5,7 @@ from lxml import etree
 
 from tests.experiment.helpers import SHARED, TINY
 from tests.support.results import METRICS, MISPLACED, make_series, write_results
+from vmtune.measure.results import Skip
 
 EQUAL = {"host": 1, "guest": 1}
 SLOW_TRIAD = {"host": 1, "guest": {"triad": 0.85}}
@@ -74,6 +75,21 @@ def test_a_case_that_the_guest_never_ran_is_not_a_pass(vmtune):
     write_results("r.json", {"host": 1}, sides={"guest": {}})
     outcome = vmtune("report", "r.json", "--max-overhead", "5%", "--on-inconclusive", "fail", "--format=csv", status=1)
     assert "guest did not run this case" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({}, "passed"),
+        ({"skipped": (Skip(side="guest", bench="stream", reason="too little memory"),)}, "inconclusive"),
+        ({"sides": {"guest": {"source": "saved.json"}}}, "inconclusive"),
+    ],
+)
+def test_a_side_is_not_held_to_the_cases_of_another_shape(vmtune, fields, status):
+    part = {"labels": {"guest": 1, "of": 4, "run": "together"}}
+    parts = [make_series(side, [100, 101] * 5, **part) for side in ("host", "four")]
+    write_results("r.json", {"host": 1, "guest": 1, "four": 1}, extra=parts, **fields)
+    assert vmtune("report", "r.json", "--max-overhead", "5%", "--format", "json").json["gate"]["status"] == status
 
 
 def test_the_line_in_a_jobs_log_carries_the_labels(vmtune):

@@ -117,9 +117,13 @@ def apply_gate(gate: Gate, results: Results) -> GateOutcome:
     compared = {(one.series.side, one.series.key): one for one in compare_results(results)}
     earlier = _Baseline(gate.baseline, results) if gate.baseline else None
     questions, ungated = [], []
+    mirrored = {key for _, key in compared}
     for side in sides:
+        complete = _benchmarks_run_in_full(results, side)
         for series in metrics:
             comparison = compared.get((side, series.key))
+            if comparison is None and series.key in mirrored and series.bench in complete:
+                continue  # the case of a side of another shape, as when 4 x 8 vCPUs meet 1 x 32
             limit = _limit_for(series, gate.limits)
             if comparison and not comparison.judgeable:
                 ungated += [comparison] if limit or earlier else []
@@ -145,6 +149,13 @@ def _gated_sides(results: Results) -> list[str]:
 
 def _gated_metrics(results: Results) -> list[Series]:
     return [one for one in results.of_side(reference_side(results)) if is_judgeable(one)]
+
+
+def _benchmarks_run_in_full(results: Results, side: str) -> set[str]:
+    """Those of which the side ran every case that its shape has. A saved side may have been asked for others."""
+    if results.sides[side].source:
+        return set()
+    return {one.bench for one in results.of_side(side)} - {skip.bench for skip in results.skipped if skip.side == side}
 
 
 def require_gateable(gate: Gate, results: Results) -> None:
