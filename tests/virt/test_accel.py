@@ -79,6 +79,13 @@ def test_other_faults_are_raised_with_their_fix_and_never_remembered(trial, fail
     assert why_emulated("auto", trial()) is None
 
 
+def test_a_failed_start_keeps_qemus_complaint_and_drops_its_command_line():
+    reason = "Child process (LC_ALL=C PATH=/bin qemu -name 'a (b)' -S) unexpected exit status 1: no such device"
+    assert (
+        start_failure("t", reason).message == "the guest t did not start: QEMU ended with exit status 1: no such device"
+    )
+
+
 def test_without_the_device_auto_emulates_and_kvm_fails(trial, tmp_path):
     absent = trial(device=tmp_path / "absent")
     assert why_emulated("auto", absent) == f"this machine has no {tmp_path}/absent"

@@ -18,7 +18,7 @@ from lxml.etree import tostring
 
 from vmtune.common.interrupts import uninterrupted
 from vmtune.virt.connection import Connection, libvirt_errors, libvirt_module
-from vmtune.virt.embedded import embedded_root
+from vmtune.virt.embedded import blaming_a_full_disk, embedded_root
 from vmtune.virt.processes import PROC, read_stat
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,8 @@ def _folder() -> Iterator[Place]:
         return Path(target.name)
 
     try:
-        yield place
+        with blaming_a_full_disk():  # now, as the disk is no longer full once these files are gone
+            yield place
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

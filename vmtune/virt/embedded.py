@@ -35,16 +35,23 @@ _MAKE_ROOM = "Free some space there, or point TMPDIR at another folder with a sh
 
 @contextmanager
 def open_embedded() -> Iterator[Connection]:
+    with blaming_a_full_disk():
+        try:
+            yield _connection(embedded_root())
+        finally:
+            _keep_probes(embedded_root())
+
+
+@contextmanager
+def blaming_a_full_disk() -> Iterator[None]:
+    """The driver keeps its state and QEMU's complaints in its folder, so a full disk fails it in many guises."""
     libvirt, root = libvirt_module(), embedded_root()
     try:
-        yield _connection(root)
+        yield
     except EnvironmentFailure as failure:
-        # The driver keeps its state and QEMU's complaints there, so a full disk fails it in many guises.
         if isinstance(failure.__cause__, libvirt.libvirtError) and shutil.disk_usage(root).free < _NEARLY_FULL_BYTES:
             raise EnvironmentFailure(failure.message, f"No space left in {root.parent}. {_MAKE_ROOM}") from failure
         raise
-    finally:
-        _keep_probes(root)
 
 
 @functools.cache

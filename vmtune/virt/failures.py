@@ -25,6 +25,8 @@ _QEMU_KILLED = (
 HUGE_MEMFD_REMEDY = "Take <source type='memfd'/> out of <memoryBacking>. With <access mode='shared'/> it stays shared."
 # QEMU prints these at every emulated start, so they are never why one failed.
 _MISSING_FEATURE = re.compile(r"(?:\d\S*Z )?\S+: warning: TCG doesn't support requested feature.*\n?")
+# Where QEMU left no complaint, libvirt quotes its whole environment and command line.
+_QUOTED_COMMAND = re.compile(r"Child process \(.*\) unexpected (?=exit status|fatal signal)", re.DOTALL)
 _START_HINTS = (
     (_KVM_PERMISSION.pattern, KVM_PERMISSION_HINT),
     (r"numad", "Install numad, which placement='auto' needs."),
@@ -80,7 +82,7 @@ class GuestHung(GuestStalled):
 
 
 def start_failure(name: str, reason: str) -> EnvironmentFailure:
-    reason = _MISSING_FEATURE.sub("", reason)
+    reason = _QUOTED_COMMAND.sub("QEMU ended with ", _MISSING_FEATURE.sub("", reason))
     message = f"the guest {name} did not start: {reason.strip()}"
     if _KVM_FAULT.search(reason) and not _KVM_PERMISSION.search(reason):
         return KvmFault(message, "KVM does not work here; --accel tcg emulates instead.")
