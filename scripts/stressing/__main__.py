@@ -14,6 +14,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
@@ -57,11 +58,17 @@ class Campaign:
 
     def run(self) -> bool:
         pipes, lanes = zip(*(self._start_lane(index) for index in range(self.options.lanes)), strict=True)
+        # A lane mounts and unmounts its disks, which a trial in the other would put down to vmtune.
+        # So all are ready before the first trial, and none ends before the last.
+        for pipe in pipes:
+            pipe.poll(None)
         busy = set(pipes)
         while busy:
             ready = wait(busy)
             busy = {pipe for pipe in busy if pipe not in ready or self._serve(pipe)}
-        for lane in lanes:
+        for pipe, lane in zip(pipes, lanes, strict=True):
+            with suppress(OSError):  # it has failed already
+                pipe.send(None)
             lane.join()
         return not any(lane.exitcode for lane in lanes)
 
@@ -91,7 +98,9 @@ class Campaign:
             what = f"{record.fault}, {record.driver}: {record.outcome} in {record.seconds:.0f} s"
             print(f"[{self.boots} boots] trial {record.number}: {what} ({record.story})", file=sys.stderr, flush=True)
         over = self.stopped or self.complete or time.monotonic() > self._deadline
-        pipe.send(number := None if over else next(self._numbers, None))
+        number = None if over else next(self._numbers, None)
+        if number is not None:
+            pipe.send(number)
         return number is not None
 
 

@@ -3,6 +3,7 @@
 import fcntl
 import mmap
 import subprocess
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,13 +24,17 @@ _SETTINGS = (
     "sys/devices/system/cpu/cpu*/cpufreq/scaling_governor",
     "proc/sys/kernel/numa_balancing",
     "proc/irq/*/smp_affinity_list",
-    "proc/self/mounts",
 )
 
 
 def settings() -> dict[str, str]:
     values = {str(path): path.read_text() for pattern in _SETTINGS for path in Path("/").glob(pattern)}
-    return values | {str(path): "a mount point" for path in Path("/dev").glob("hugepages*")}
+    return values | _mounts() | {str(path): "a mount point" for path in Path("/dev").glob("hugepages*")}
+
+
+def _mounts() -> dict[str, str]:
+    lines = Path("/proc/self/mounts").read_text().splitlines()
+    return {f"the mount {line}": str(count) for line, count in Counter(lines).items()}
 
 
 @contextmanager
