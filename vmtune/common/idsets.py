@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from vmtune.common.limits import MAX_CPUS
 from vmtune.common.text import excerpt
@@ -53,4 +54,5 @@ def format_ids(ids: Iterable[int]) -> str:
 def _set_bits(bits: int) -> frozenset[int]:
     if bits.bit_count() == 1:
         return frozenset((bits.bit_length() - 1,))
-    return frozenset(match.start() for match in re.finditer("1", f"{bits:b}"[::-1]))
+    runs = re.finditer("1+", f"{bits:b}"[::-1])
+    return frozenset(chain.from_iterable(range(*run.span()) for run in runs))

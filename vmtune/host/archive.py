@@ -24,6 +24,7 @@ MAX_KEPT_BYTES = 96 * 2**20
 _FREE_EXPANSION_BYTES = 64 * 2**20  # below this, any ratio passes
 _MAX_PATH_PARTS = 64
 _ENTRY_BYTES = 200  # what holding one costs
+_PIECE_BYTES = 128 * tarfile.BLOCKSIZE
 _LONG_NUMBER = re.compile(rb"[0-9]{256}")
 _SIZE_FIELD = slice(124, 136)
 _KEPT_FOLDERS = frozenset({"sys", "proc", "etc", "run", "cgroup", "devices", "kernel", "ps", "process"})
@@ -98,13 +99,18 @@ class ArchiveTree(FileTree):
 
 
 def _check_limits(stream: "_Expansion", name: str) -> None:
-    """Walk the bare headers, which is ten times quicker than tarfile. Whatever is odd in them is left to tarfile."""
+    """Walk the bare headers, which is far quicker than tarfile. Whatever is odd in them is left to tarfile."""
+    piece, start, size = b"", 0, 0
     for _ in range(MAX_ENTRIES + 1):
-        digits = stream.read(tarfile.BLOCKSIZE)[_SIZE_FIELD].strip(b"\0 ")
+        if start >= len(piece):
+            stream.seek(stream.tell() + start - len(piece))
+            # Small files come in crowds, but what follows a log is likely another.
+            piece, start = stream.take_up_to(_PIECE_BYTES if size < _PIECE_BYTES else tarfile.BLOCKSIZE), 0
+        digits = piece[start + _SIZE_FIELD.start : start + _SIZE_FIELD.stop].strip(b"\0 ")
         if not digits.isdigit():
             return
-        if size := int(digits, 8):
-            stream.seek(stream.tell() + size + -size % tarfile.BLOCKSIZE)
+        size = int(digits, 8)
+        start += tarfile.BLOCKSIZE + size + -size % tarfile.BLOCKSIZE
     raise InputError(f"{name} is past the limit of {MAX_ENTRIES} entries", _UNPACK)
 
 
@@ -127,7 +133,8 @@ class _Expansion:
         # gzip and bzip2 state no size that can be relied on, so theirs shows only on the way.
         self._allow(max(self._packed_bytes, stated_size(file) if opener is lzma.open else 0), self._packed_bytes)
         file.seek(0)
-        self._stream: IO[bytes] = opener(file) if opener else file  # type: ignore[operator]
+        # The decompressors are slow to ask for a few bytes at a time.
+        self._stream = io.BufferedReader(opener(file), _PIECE_BYTES) if opener else file  # type: ignore[operator]
         self._position = 0
         self._last = b""
 
@@ -156,6 +163,11 @@ class _Expansion:
         if len(self._last) < size:
             raise EOFError("it ends too early")
         return self._last
+
+    def take_up_to(self, size: int) -> bytes:
+        piece = self._stream.read(size)
+        self._position += len(piece)
+        return piece
 
     def seek(self, position: int) -> None:
         if position < self._position:

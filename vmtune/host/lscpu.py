@@ -7,6 +7,7 @@ from collections import Counter
 import msgspec
 
 from vmtune.common.grouping import grouped
+from vmtune.common.limits import MAX_NODES
 from vmtune.common.text import excerpt
 from vmtune.errors import InputError
 from vmtune.host.assembly import RawCpu, assemble
@@ -31,9 +32,11 @@ def read_lscpu(rows: list[Row], origin: str) -> Host:
             cpus.append(_cpu(row, number, core, origin))
     if not cpus:
         raise InputError(f"{origin} lists no online CPU with its core", AGAIN)
+    nodes = [Node(id=node) for node in {cpu.node for cpu in cpus} if node is not None]
+    if len(nodes) > MAX_NODES:
+        raise InputError(f"{origin} is past the limit of {MAX_NODES} nodes", AGAIN)
     _part_repeated_cores(cpus)
     infer_kinds(cpus)
-    nodes = [Node(id=node) for node in {cpu.node for cpu in cpus} if node is not None]
     host = msgspec.structs.replace(assemble(None, cpus, nodes), offline=tuple(sorted(offline)))
     _check_whole(host, origin)
     return host
