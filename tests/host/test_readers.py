@@ -201,6 +201,13 @@ def test_a_host_that_is_no_file_is_told_how_to_name_it(vmtune, source, hint):
     assert hint in vmtune("host", "--host", source, status=2).stderr
 
 
+@pytest.mark.parametrize(("path", "cause"), [("no/host", "No such file or directory"), ("/dev/null/host", "Not a dir")])
+def test_a_path_that_cannot_be_read_keeps_its_own_cause(vmtune, path, cause):
+    error = vmtune("host", "--host", path, status=2).stderr
+    assert f"cannot read {path}: {cause}" in error
+    assert "Check the path and its permissions." in error
+
+
 def test_stacked_devices_lead_to_the_functions_under_them(tmp_path):
     write_sysfs(read_host("example:trading"), tmp_path, {"sys/class/net/bond0/mtu": 1500})
     (tmp_path / "sys/class/net/bond0/lower_eth0").symlink_to("../eth0")

@@ -53,7 +53,7 @@ def _open(source: str, origin: str) -> FileTree | bytes:
             if is_archive(file.read(HEAD_BYTES)):
                 file.seek(0)
                 return captured_root(ArchiveTree(file, origin))
-    if source != "-" and not os.path.lexists(source):
+    if source != "-" and "/" not in source and not os.path.lexists(source):
         raise InputError(f"cannot read {origin}: No such file or directory", _what_was_meant(source))
     data = read_bytes(source)
     return captured_root(ArchiveTree(io.BytesIO(data), origin)) if is_archive(data) else data
@@ -62,8 +62,6 @@ def _open(source: str, origin: str) -> FileTree | bytes:
 def _what_was_meant(source: str) -> str:
     if source in example_shapes():
         return f"Did you mean {_EXAMPLE}{source}?"
-    if "/" in source:
-        return "Check the path and its permissions."
     return "Check the path. Another machine is named by a libvirt URI, as in qemu+ssh://NAME/system."
 
 
