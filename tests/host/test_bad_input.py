@@ -146,17 +146,15 @@ def test_an_archive_is_refused_before_it_expands(vmtune, kind):
     assert "expands past" in vmtune("host", "--host", "-", stdin=gzip.compress(member.tobuf()), status=2).stderr
 
 
-def test_many_files_of_zeros_are_refused_on_the_way(vmtune):
-    member = tarfile.TarInfo("var/log/zeros")
-    member.size = 2**22
-    bomb = gzip.compress(member.tobuf() + bytes(member.size)) * 1000
-    assert "400 times its size" in vmtune("host", "--host", "-", stdin=bomb, status=2).stderr
-
-
 def _log_entry(size):
     member = tarfile.TarInfo("var/log/zeros")
     member.size = size
     return member.tobuf()
+
+
+def test_many_files_of_zeros_are_refused_on_the_way(vmtune):
+    bomb = gzip.compress(_log_entry(2**22) + bytes(2**22)) * 1000
+    assert "400 times its size" in vmtune("host", "--host", "-", stdin=bomb, status=2).stderr
 
 
 def test_xz_is_refused_for_the_size_that_it_states_without_being_decompressed(vmtune):

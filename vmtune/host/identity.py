@@ -58,11 +58,17 @@ def tidy(text: str | None) -> str | None:
     return " ".join((text or "").split()) or None
 
 
-def parse_cpuinfo(text: str) -> Processor:
+def cpuinfo_fields(text: str) -> dict[str, str]:
+    """By their names in lower case."""
     fields: dict[str, str] = {}
     for line in text.split("\n", 200)[:200]:  # the first processor speaks for all
         key, _, value = line.partition(":")
         fields.setdefault(key.strip().lower(), value.strip())
+    return fields
+
+
+def parse_cpuinfo(text: str) -> Processor:
+    fields = cpuinfo_fields(text)
     model = tidy(fields.get("model name") or fields.get("cpu"))
     flags = fields.get("flags") or fields.get("features")
     bits = re.match(r"(\d{2}) bits physical", fields.get("address sizes", ""))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from vmtune.common.text import printable
+from vmtune.host.identity import cpuinfo_fields, parse_cpuinfo
 from vmtune.measure.results import Execution
 from vmtune.virt.host_changes import selected
 from vmtune.virt.image.cmdline import inherited_arguments
@@ -109,11 +110,10 @@ def _settings(files: Mapping[str, str], paths: Mapping[str, str]) -> dict[str, s
 
 def _cpu_model(cpuinfo: str) -> str:
     """x86 and POWER give a name, and Arm only its designer's codes."""
-    lines = (line.partition(":") for line in cpuinfo.splitlines())
-    fields = {name.strip(): " ".join(value.split()) for name, _, value in lines}
-    if "CPU implementer" in fields and "CPU part" in fields:
-        return f"Arm implementer {fields['CPU implementer']}, part {fields['CPU part']}"
-    return fields.get("model name") or fields.get("cpu", "")
+    fields = cpuinfo_fields(cpuinfo)
+    if "cpu implementer" in fields and "cpu part" in fields:
+        return f"Arm implementer {fields['cpu implementer']}, part {fields['cpu part']}"
+    return parse_cpuinfo(cpuinfo).model or ""
 
 
 def _execution(files: Mapping[str, str]) -> Execution:

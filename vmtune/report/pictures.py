@@ -6,7 +6,7 @@ from functools import partial
 
 from vmtune.common.grouping import grouped
 from vmtune.measure.breakdowns import ran_alone, slow_cpus
-from vmtune.measure.comparison import Comparison, ranks_speed
+from vmtune.measure.comparison import Comparison, has_speed, ranks_speed
 from vmtune.measure.results import Series, Value
 from vmtune.measure.statistics import Interval, typical
 from vmtune.measure.verdicts import Verdict
@@ -45,7 +45,7 @@ def ratios_section(assessment: Assessment) -> Section:
     lines, left_out = shown_lines(assessment)
     rows = []
     for line in lines:
-        compared = [one for side, one in line.comparisons.items() if side in sides and one.ratio and one.judgeable]
+        compared = [one for side, one in line.comparisons.items() if side in sides and has_speed(one)]
         rows += [(full_name(line.first), [_mark(one, sides) for one in compared])] if compared else []
     if not rows:
         return Section("", ())

@@ -60,23 +60,25 @@ def render_tuning(tuning: Tuning, output_format: str, width: int = 80, colour: b
 
 
 def tuning_answer(tuning: Tuning) -> str:
-    outcome, winner = tuning.outcome, tuning.outcome.winner
-    if outcome.no_verdict:
-        return f"The starting profile is kept, without a verdict: {outcome.no_verdict}."
-    if not any(trial.speeds for trial in outcome.screened):
-        kept = "The starting profile is kept: no other setting could be measured on this host."
-        return " ".join([kept, *_untried(outcome)])
+    if reason := tuning.outcome.no_verdict:
+        return f"The starting profile is kept, without a verdict: {reason}."
+    return " ".join([_choice(tuning), *_untried(tuning.outcome)])
+
+
+def _choice(tuning: Tuning) -> str:
+    winner = tuning.outcome.winner
+    if not any(trial.speeds for trial in tuning.outcome.screened):
+        return "The starting profile is kept: no other setting could be measured on this host."
     if winner is None:
         tolerance = limit_text(tuning.tolerance)
         kept = f"Nothing beat the starting profile beyond the noise and the tolerance of {tolerance}, so it is kept."
-        return " ".join([kept, *_near_miss(tuning), *_untried(outcome)])
+        return " ".join([kept, *_near_miss(tuning)])
     marks = ", ".join(side_marks(tuning.results, reference_side(tuning.results)))
     start = f"the starting profile ({marks})" if marks else "the starting profile"
-    won = (
+    return (
         f"{candidate_name(winner.candidate)} is {percent(winner.estimate - 1)} faster than {start}, "
         f"confirmed on {plural(len(winner.speeds), 'fresh round')}."
     )
-    return " ".join([won, *_untried(outcome)])
 
 
 def _near_miss(tuning: Tuning) -> Iterator[str]:
